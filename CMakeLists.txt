@@ -1,0 +1,42 @@
+cmake_minimum_required(VERSION 3.18...4.0)
+project(manyfit LANGUAGES CXX)
+
+option(MANYFIT_WERROR "Treat compiler warnings as errors" OFF)
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(pybind11 CONFIG REQUIRED)
+find_package(Threads REQUIRED)
+
+# Eigen's headers come inside the build requirement eigency, which is located but not imported.
+execute_process(
+  COMMAND "${Python_EXECUTABLE}" -c
+    "import importlib.util as u; print(u.find_spec('eigency').submodule_search_locations[0])"
+  OUTPUT_VARIABLE eigency_dir OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+find_path(EIGEN_INCLUDE_DIR Eigen/Version HINTS "${eigency_dir}/eigen" PATH_SUFFIXES eigen3 REQUIRED)
+
+function(add_module name source)
+  pybind11_add_module(${name} NO_EXTRAS ${source})
+  target_compile_features(${name} PRIVATE cxx_std_17)
+  target_compile_definitions(${name} PRIVATE MODULE_NAME=${name} EIGEN_DONT_PARALLELIZE)
+  target_include_directories(${name} SYSTEM PRIVATE "${EIGEN_INCLUDE_DIR}")
+  target_link_libraries(${name} PRIVATE Threads::Threads)
+  if(NOT MSVC)
+    # Any use of an intrinsic type as a template argument trips -Wignored-attributes.
+    target_compile_options(${name} PRIVATE ${ARGN} -ffp-contract=off -fno-math-errno
+      -Wall -Wextra -Wpedantic -Wno-ignored-attributes $<$<BOOL:${MANYFIT_WERROR}>:-Werror>)
+  endif()
+  if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+    target_link_options(${name} PRIVATE
+      "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cpp/exports.map")
+  endif()
+  install(TARGETS ${name} DESTINATION manyfit/backends)
+endfunction()
+
+# A module per instruction set: in a single binary the linker would keep one copy of each template,
+# perhaps the AVX-512 one. The flags match the features that cpu.cpp tests.
+add_module(_cpu cpp/cpu.cpp)
+add_module(_core_baseline cpp/bindings.cpp)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT MSVC)
+  add_module(_core_avx2 cpp/bindings.cpp -mavx2 -mfma)
+  add_module(_core_avx512 cpp/bindings.cpp -mavx2 -mfma -mavx512f -mavx512dq -mavx512vl)
+endif()

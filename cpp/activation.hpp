@@ -1,0 +1,78 @@
+// Activation functions and their slopes.
+#pragma once
+
+#include "pack.hpp"
+
+namespace manyfit {
+
+enum class Activation { kIdentity, kTanh, kLogistic, kRelu };
+
+struct Ratio {
+  Pack top, bottom;
+};
+
+// exp(rate * x) as a ratio, so that tanh and the logistic function need one division in all.
+// With rate * x = (k + r) ln 2 and |r| <= 1/2, it is 2^k times the [5/5] Pade approximant of 2^r,
+// whose relative error is under 9e-16.
+MANYFIT_INLINE Ratio exp_ratio(Pack x, double rate) {
+  using Bits = ei::unpacket_traits<Native>::integer_packet;
+  constexpr double kLn2 = 0.6931471805599453, kLn2Squared = kLn2 * kLn2;
+  const Pack limit = splat(80 / std::abs(rate)), scale = splat(rate / kLn2);
+  x = at_least(at_most(x, limit), splat(0.0) - limit);
+
+  const Pack shifter = splat(0x1.8p52);  // Adding it leaves the rounded k in the low bits.
+  const Pack shifted = add_product(shifter, x, scale);
+  const Pack r = add_product(shifter - shifted, x, scale), q = r * r;
+  Pack even = add_product(splat(kLn2Squared / 9), q, splat(kLn2Squared * kLn2Squared / 1008));
+  even = add_product(splat(1.0), q, even);
+  Pack odd = splat(kLn2 * kLn2Squared * kLn2Squared / 30240);
+  odd = add_product(splat(kLn2 / 2), q, add_product(splat(kLn2 * kLn2Squared / 72), q, odd));
+
+  const Bits exponent = ei::plogical_shift_left<52>(ei::preinterpret<Bits>(shifted.v));
+  const Bits top = ei::padd(ei::preinterpret<Bits>(add_product(even, r, odd).v), exponent);
+  return {{ei::preinterpret<Native>(top)}, sub_product(even, r, odd)};
+}
+
+// z <- f(z)
+inline void activate(Activation kind, Pack* z, int packs) {
+  switch (kind) {
+    case Activation::kIdentity:
+      break;
+    case Activation::kTanh:
+      for (int n = 0; n < packs; ++n) {
+        const Ratio e = exp_ratio(z[n], 2);
+        z[n] = (e.top - e.bottom) / (e.top + e.bottom);
+      }
+      break;
+    case Activation::kLogistic:
+      for (int n = 0; n < packs; ++n) {
+        const Ratio e = exp_ratio(z[n], 1);
+        z[n] = e.top / (e.top + e.bottom);
+      }
+      break;
+    case Activation::kRelu:
+      for (int n = 0; n < packs; ++n) z[n] = at_least(z[n], splat(0.0));
+      break;
+  }
+}
+
+// delta <- delta * f'(z), given a = f(z)
+inline void apply_slope(Activation kind, const Pack* a, Pack* delta, int packs) {
+  switch (kind) {
+    case Activation::kIdentity:
+      break;
+    case Activation::kTanh:
+      for (int n = 0; n < packs; ++n) delta[n] = delta[n] * sub_product(splat(1.0), a[n], a[n]);
+      break;
+    case Activation::kLogistic:
+      for (int n = 0; n < packs; ++n) delta[n] = delta[n] * sub_product(a[n], a[n], a[n]);
+      break;
+    case Activation::kRelu:
+      for (int n = 0; n < packs; ++n) {
+        delta[n] = {ei::pand(ei::pcmp_lt(splat(0.0).v, a[n].v), delta[n].v)};
+      }
+      break;
+  }
+}
+
+}  // namespace manyfit

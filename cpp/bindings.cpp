@@ -1,0 +1,190 @@
+// The only file of the core that knows Python. It checks what memory safety rests on; messages for
+// users come from the Python layers.
+#include "predict.hpp"
+#include "train.hpp"
+// After pack.hpp, which must be the first to include the intrinsics.
+#include <pybind11/numpy.h>
+#include <pybind11/pybind11.h>
+
+#include <string>
+
+namespace py = pybind11;
+using namespace manyfit;
+
+namespace {
+
+constexpr Index kAny = -1;
+// These keep every 32-bit index in range.
+constexpr Index kMostLines = Index{1} << 24, kMostWeightsInSystem = 30000;
+
+void require(bool holds, const std::string& what) {
+  if (!holds) throw py::value_error(what);
+}
+
+// A C-contiguous array of exactly this type and shape. It is never a converted copy.
+template <class T>
+class Array {
+ public:
+  Array(const py::object& value, const std::string& name, std::initializer_list<Index> shape) {
+    require(py::isinstance<py::array_t<T, py::array::c_style>>(value),
+            name + " must be a C-contiguous array of the right type");
+    array_ = py::reinterpret_borrow<py::array>(value);
+    require(array_.ndim() == static_cast<Index>(shape.size()), name + " has the wrong shape");
+    require(reinterpret_cast<std::uintptr_t>(array_.data()) % alignof(T) == 0,
+            name + " must be aligned");
+    int axis = 0;
+    for (const Index length : shape) {
+      require(length == kAny || length == array_.shape(axis), name + " has the wrong shape");
+      ++axis;
+    }
+  }
+
+  Index length(int axis = 0) const { return array_.shape(axis); }
+  const T* data() const { return static_cast<const T*>(array_.data()); }
+  T* writable() { return static_cast<T*>(array_.mutable_data()); }
+
+  bool within(T low, T high) const {
+    return std::all_of(data(), data() + array_.size(), [&](T v) { return low <= v && v <= high; });
+  }
+
+ private:
+  py::array array_;
+};
+
+template <class T>
+Array<T> field(const py::object& owner, const char* name, std::initializer_list<Index> shape) {
+  return {owner.attr(name), name, shape};
+}
+
+Shape read_shape(const py::object& sizes_value, const py::object& activations_value) {
+  const Array<std::int64_t> sizes(sizes_value, "sizes", {kAny});
+  require(sizes.length() >= 2, "sizes needs inputs and outputs");
+  const Array<std::int64_t> codes(activations_value, "activations", {sizes.length() - 1});
+  require(codes.within(0, static_cast<int>(Activation::kRelu)), "unknown activation");
+  require(sizes.within(0, kMostLines), "sizes out of range");
+  std::vector<int> widths{static_cast<int>(sizes.data()[0])};
+  std::vector<Activation> activations;
+  Index lines = widths[0];
+  for (Index l = 0; l < codes.length(); ++l) {
+    widths.push_back(static_cast<int>(sizes.data()[l + 1]));
+    activations.push_back(static_cast<Activation>(codes.data()[l]));
+    lines += widths.back();
+    require(widths.back() > 0 && lines <= kMostLines, "sizes out of range");
+  }
+  require(lines * widths.back() <= kMostLines, "sizes out of range");
+  return {widths, activations};
+}
+
+Options read_options(const py::object& from) {
+  const auto whole = [&](const char* name) { return from.attr(name).cast<Index>(); };
+  const auto real = [&](const char* name) { return from.attr(name).cast<double>(); };
+  require(whole("solver") >= 0 && whole("solver") <= static_cast<int>(Solver::kAdam),
+          "unknown solver");
+  const Options options{static_cast<Solver>(whole("solver")),
+                        whole("max_iter"),
+                        whole("patience"),
+                        whole("batch_size"),
+                        from.attr("early_stopping").cast<bool>(),
+                        real("tol"),
+                        real("gradient_tol"),
+                        real("loss_goal"),
+                        real("damping"),
+                        real("damping_down"),
+                        real("damping_up"),
+                        real("learning_rate"),
+                        real("momentum"),
+                        whole("evidence_start"),
+                        whole("evidence_every"),
+                        real("prior_count"),
+                        real("noise_caution")};
+  require(options.batch_size > 0 && options.evidence_every > 0 && options.evidence_start >= 0 &&
+              options.damping > 0 && options.damping_up > 1,
+          "options out of range");
+  return options;
+}
+
+void bind_train(const py::object& in, const py::object& out, int threads,
+                const py::object& cancel_value) {
+  using std::int64_t;
+  const Shape shape = read_shape(in.attr("sizes"), in.attr("activations"));
+  const Options options = read_options(in.attr("options"));
+  require(options.solver >= Solver::kSgd || shape.weights <= kMostWeightsInSystem,
+          "too many weights");
+  require(threads >= 1 && threads <= 4096, "threads out of range");
+  const Array<int64_t> cancel(cancel_value, "cancel", {1});
+
+  const auto x = field<double>(in, "x", {kAny, shape.inputs});
+  const auto starts = field<double>(in, "starts", {kAny, shape.weights});
+  const Index rows = x.length(), runs = starts.length();
+  const auto y = field<double>(in, "y", {rows, shape.outputs});
+  const auto weight = field<double>(in, "weight", {rows, shape.outputs});
+  const auto y_scale = field<double>(in, "y_scale", {shape.outputs});
+  const auto decay = field<double>(in, "decay", {shape.fans});
+  const auto prior = field<double>(in, "prior", {shape.fans});
+  const auto group = field<int64_t>(in, "group", {shape.fans});
+  const auto roles = field<std::int8_t>(in, "roles", {kAny, rows});
+  const auto split = field<int64_t>(in, "split", {runs});
+  const auto keys = field<std::uint64_t>(in, "keys", {runs});
+  require(group.within(0, shape.fans - 1), "group out of range");
+  require(split.within(0, roles.length() - 1), "split out of range");
+  for (Index s = 0; s < roles.length(); ++s) {
+    const std::int8_t* first = roles.data() + s * rows;
+    require(std::find(first, first + rows, kTrain) != first + rows, "a split has no training row");
+  }
+
+  auto weights = field<double>(out, "weights", {runs, shape.weights});
+  auto errors = field<double>(out, "errors", {runs, kRoles, shape.outputs});
+  auto stop = field<int64_t>(out, "stop", {runs});
+  auto epochs = field<int64_t>(out, "epochs", {runs});
+  auto best_epoch = field<int64_t>(out, "best_epoch", {runs});
+  auto objective = field<double>(out, "objective", {runs});
+  auto effective = field<double>(out, "effective", {runs});
+  auto noise = field<double>(out, "noise", {runs, shape.outputs});
+  auto history = field<double>(out, "history", {runs, kAny, kRoles * shape.outputs + 1});
+
+  const Batch batch{shape,        options,       rows,           runs,          x.data(),
+                    y.data(),     weight.data(), y_scale.data(), decay.data(),  prior.data(),
+                    group.data(), roles.data(),  split.data(),   starts.data(), keys.data()};
+  const Results results{weights.writable(),   errors.writable(),     stop.writable(),
+                        epochs.writable(),    best_epoch.writable(), objective.writable(),
+                        effective.writable(), noise.writable(),      history.writable(),
+                        history.length(1)};
+  const py::gil_scoped_release unlocked;
+  try {
+    train(batch, results, {threads, cancel.data()});
+  } catch (const Cancelled&) {
+    // The caller asked, and discards the results.
+  }
+}
+
+void bind_predict(const py::object& sizes, const py::object& activations,
+                  const py::object& weights_value, const py::object& x_value,
+                  const py::object& out_value) {
+  const Shape shape = read_shape(sizes, activations);
+  const Array<double> weights(weights_value, "weights", {kAny, kAny, shape.weights});
+  const Array<double> x(x_value, "x", {kAny, shape.inputs});
+  Array<double> out(out_value, "out", {weights.length(), x.length(), shape.outputs});
+  require(weights.length(1) > 0, "a group has no network");
+  double* to = out.writable();
+  const Index groups = weights.length(), members = weights.length(1), rows = x.length();
+  const py::gil_scoped_release unlocked;
+  predict(shape, weights.data(), groups, members, x.data(), rows, to);
+}
+
+void bind_jacobian(const py::object& sizes, const py::object& activations,
+                   const py::object& weights_value, const py::object& x_value,
+                   const py::object& out_value) {
+  const Shape shape = read_shape(sizes, activations);
+  const Array<double> weights(weights_value, "weights", {shape.weights});
+  const Array<double> x(x_value, "x", {kAny, shape.inputs});
+  Array<double> out(out_value, "out", {x.length(), shape.outputs, shape.weights});
+  jacobian(shape, weights.data(), x.data(), x.length(), out.writable());
+}
+
+}  // namespace
+
+PYBIND11_MODULE(MODULE_NAME, module) {
+  module.def("train", &bind_train);
+  module.def("predict", &bind_predict);
+  module.def("jacobian", &bind_jacobian);
+}

@@ -1,0 +1,80 @@
+// One network on a set of rows: its squared errors, and the factors of its Jacobian.
+#pragma once
+
+#include "rows.hpp"
+#include "team.hpp"
+
+namespace manyfit {
+
+// The Jacobian and residuals of a block of rows, each row scaled by the root of its weight.
+struct Factors {
+  const Line *x, *units;
+  const Line* deltas;     // outputs x units; of the output layer, only each output's own
+  const Line* residuals;  // outputs
+  int packs;
+};
+
+class Evaluator {
+ public:
+  Team team;
+
+  Evaluator(const Shape& shape, const Control& control, Index training_rows)
+      : team(control),
+        shape_(shape),
+        kept_blocks_(std::min(ceil_div(training_rows, kBlockRows),
+                              kKeptBytes / static_cast<Index>(shape.units * sizeof(Line)))),
+        kept_(kept_blocks_ * shape.units),
+        scratch_(team.size() * scratch_lines()) {}
+
+  // sse = the weighted sum of squared errors, per output. With `keep`, factors() may follow.
+  void errors(const Rows& rows, const double* weights, Vector& sse, bool keep = false) {
+    team.sum(rows.blocks(), sse, [&](int member, Index b, double* into) {
+      const Block block = rows.block(b);
+      Line* units = keep && b < kept_blocks_ ? &kept_[b * shape_.units] : scratch(member);
+      forward(shape_, weights, block.x, units, block.packs);
+      for (int o = 0; o < shape_.outputs; ++o) {
+        Pack sum = splat(0.0);
+        for (int n = 0; n < block.packs; ++n) {
+          const Pack e = block.residual(o, units + shape_.last().first_unit, n);
+          sum = add_product(sum, e, e);
+        }
+        into[o] += total<double>(sum);
+      }
+    });
+  }
+
+  // At the weights last given to errors(keep). Output o's rows weigh precision[o] times more.
+  Factors factors(int member, const Rows& rows, Index b, const double* weights,
+                  const Vector& precision) {
+    const Block block = rows.block(b);
+    Line* units = b < kept_blocks_ ? &kept_[b * shape_.units] : scratch(member);
+    if (b >= kept_blocks_) forward(shape_, weights, block.x, units, block.packs);
+    Line* residuals = scratch(member) + shape_.units;
+    Line* deltas = residuals + shape_.outputs;
+    const int first_output = shape_.last().first_unit;
+    for (int o = 0; o < shape_.outputs; ++o) {
+      Line* own = deltas + Index{o} * shape_.units;
+      const Pack scale = splat(std::sqrt(precision[o]));
+      for (int n = 0; n < block.packs; ++n) {
+        residuals[o].at[n] = scale * block.residual(o, units + first_output, n);
+        own[first_output + o].at[n] = scale * block.root_weight[o].at[n];
+      }
+      output_deltas(shape_, o, weights, units, own, block.packs);
+    }
+    return {block.x, units, deltas, residuals, block.packs};
+  }
+
+ private:
+  // The units of an accepted trial are kept for its Jacobian. Past this size they are computed
+  // again, to the same bits, so that memory does not grow with the rows.
+  static constexpr Index kKeptBytes = 8 << 20;
+
+  Index scratch_lines() const { return Index{shape_.outputs + 1} * shape_.units + shape_.outputs; }
+  Line* scratch(int member) const { return &scratch_[member * scratch_lines()]; }
+
+  const Shape& shape_;
+  Index kept_blocks_;
+  Buffer<Line> kept_, scratch_;
+};
+
+}  // namespace manyfit

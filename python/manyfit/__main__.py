@@ -1,0 +1,3 @@
+from manyfit.cli import main
+
+main(prog_name="manyfit")

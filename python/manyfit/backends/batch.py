@@ -1,0 +1,98 @@
+"""What goes into training and what comes out: plain arrays, the same for every backend.
+
+A layer's weights are an (inputs + 1, units) block, the biases last. A row of a block is a *fan*:
+the weights that leave one input. All numbers are in scaled units unless said otherwise.
+"""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from manyfit.arrays import Floats, Ints, Roles
+from manyfit.network import ACTIVATIONS
+
+# Positions in these tuples are the codes of cpp/batch.hpp.
+SOLVERS = ("lm", "bayes", "sgd", "adam")
+STOPS = ("validation", "converged", "gradient", "goal", "max_iter", "damping", "diverged")
+ROLES = ("train", "validation", "test", "held_out")
+TRAIN, VALIDATION, TEST, HELD_OUT = range(len(ROLES))
+DIVERGED = STOPS.index("diverged")
+
+
+class Options(NamedTuple):
+    solver: int
+    max_iter: int  # A rejected step is no epoch.
+    patience: int  # Stop after this many epochs above the best validation error.
+    batch_size: int
+    early_stopping: bool
+    tol: float  # Stop once a step gains less than tol * objective.
+    gradient_tol: float  # Stop once |gradient of objective / sum of weights| is under it.
+    loss_goal: float  # Stop once the training MSE, in target units, is at most this.
+    damping: float  # The first mu in (J'J + decay + mu I) d = J'e - decay w,
+    damping_down: float  # its factor after a step that stands,
+    damping_up: float  # and after one that does not.
+    learning_rate: float
+    momentum: float
+    evidence_start: int  # bayes first tunes the decay at this epoch,
+    evidence_every: int  # and then at this interval,
+    prior_count: float  # to noise * (determined weights + prior_count) / (|w|^2 + prior),
+    noise_caution: float  # with noise = SSE / (rows - noise_caution * determined weights).
+
+
+class Batch(NamedTuple):
+    """Runs of one architecture under one solver's options."""
+
+    sizes: Ints  # inputs, then each layer's units
+    activations: Ints  # per layer
+    options: Options
+    x: Floats  # (rows, inputs)
+    y: Floats  # (rows, outputs)
+    weight: Floats  # (rows, outputs); 0 where a target was not measured
+    y_scale: Floats  # (outputs,) target units per scaled unit
+    decay: Floats  # (fans,) fixed, or for bayes the first
+    prior: Floats  # (fans,)
+    group: Ints  # (fans,) fans in one group share their decay under bayes
+    roles: Roles  # (splits, rows)
+    split: Ints  # (runs,) each run's row of `roles`
+    starts: Floats  # (runs, weights)
+    keys: NDArray[np.uint64]  # (runs,) seeds of the mini-batch shuffle
+
+
+class Results(NamedTuple):
+    """One entry per run, at the weights that it kept."""
+
+    weights: Floats  # (runs, weights)
+    errors: Floats  # (runs, roles, outputs) weighted MSE; NaN without such rows
+    stop: Ints
+    epochs: Ints
+    best_epoch: Ints
+    objective: Floats  # per unit of row weight; for bayes, minus the log evidence per residual
+    effective: Floats  # bayes: the number of weights that the data determine
+    noise: Floats  # (runs, outputs) bayes: the noise variance
+    history: Floats  # (runs, epochs asked for, roles * outputs + 1) errors, then the damping
+
+    @classmethod
+    def empty(cls, batch: Batch, history_epochs: int) -> "Results":
+        runs, outputs = len(batch.starts), batch.y.shape[1]
+        stop, epochs, best_epoch = np.zeros((3, runs), np.int64)
+        return cls(
+            np.empty(batch.starts.shape),
+            np.empty((runs, len(ROLES), outputs)),
+            stop,
+            epochs,
+            best_epoch,
+            np.empty(runs),
+            np.full(runs, np.nan),
+            np.full((runs, outputs), np.nan),
+            np.full((runs, history_epochs, len(ROLES) * outputs + 1), np.nan),
+        )
+
+
+@cache
+def encode(sizes: Sequence[int], activations: Sequence[str]) -> tuple[Ints, Ints]:
+    """An architecture as the kernels take it."""
+    codes = [list(ACTIVATIONS).index(name) for name in activations]
+    return np.array(sizes, np.int64), np.array(codes, np.int64)

@@ -1,0 +1,325 @@
+"""The scikit-learn estimator: validate, plan, run, keep the results."""
+
+import copy
+import warnings
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import r2_score
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from manyfit import backends
+from manyfit.arrays import AnyArray, Floats
+from manyfit.backends.batch import STOPS
+from manyfit.network import Ensemble, Network
+from manyfit.training import prediction
+from manyfit.training.fit import Fit, plan
+from manyfit.training.scheduler import Scheduler, count_threads
+from manyfit.training.settings import Settings, resolve
+from manyfit.training.streams import RandomState, resolve_seed
+from manyfit.validation import check_inputs, check_rows, check_targets, check_weights, target_names
+
+_STOP = pd.CategoricalDtype(STOPS)
+
+
+def runs_table(parts: Sequence[dict[str, AnyArray]]) -> pd.DataFrame:
+    """Joins the columns of several jobs. One that a job lacks is NaN there."""
+    columns: dict[str, Any] = {
+        name: np.concatenate([p.get(name, np.full(len(p["stop"]), np.nan)) for p in parts])
+        for name in {name: None for part in parts for name in part}
+    }
+    columns["stop"] = pd.Categorical.from_codes(columns["stop"], dtype=_STOP)
+    return pd.DataFrame(columns, copy=False)
+
+
+def row_number(row: "int | pd.Series[Any]", rows: int) -> int:
+    """A row of `runs_`, given by its index or as itself."""
+    number = row.name if isinstance(row, pd.Series) else row
+    if not isinstance(number, Integral) or not 0 <= int(number) < rows:
+        raise ValueError(f"row must be an index of runs_, from 0 to {rows - 1}, not {number!r}.")
+    return int(number)
+
+
+def report_divergence(diverged: int, runs: int, failed: bool) -> None:
+    advice = "Lower learning_rate_init (sgd, adam), or let manyfit scale the data."
+    if failed:
+        raise ValueError(f"Training diverged in every run, so there is no model. {advice}")
+    if diverged:
+        message = f"{diverged} of {runs} runs diverged and were left out. {advice}"
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+
+
+class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """What manyfit's estimators share: several targets, which may have gaps, and groups."""
+
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """R², averaged over the targets. Each is scored on the rows where it was measured."""
+        predicted = self.predict(X)
+        rows = len(predicted)
+        predicted, y = predicted.reshape(rows, -1), check_targets(y, rows).reshape(rows, -1)
+        if y.shape != predicted.shape:
+            raise ValueError(f"y has {y.shape[1]} columns, but the model has {predicted.shape[1]}.")
+        weight = check_weights(sample_weight, rows)
+        scores = [
+            r2_score(y[measured, o], predicted[measured, o], sample_weight=weight[measured])
+            for o, measured in enumerate(~np.isnan(y.T))
+            if measured.any()
+        ]
+        return float(np.mean(scores))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+
+class NetRegressor(Regressor):
+    """Small neural networks, trained from many random starts and combined.
+
+    docs/settings.md defines each parameter and lists what "auto" means for each solver.
+
+    Parameters
+    ----------
+    hidden_layer_sizes : "auto" or tuple of int
+        Units in each hidden layer; () is a linear network.
+    activation : {"tanh", "logistic", "relu", "identity"}, or one per hidden layer
+    output_activation : {"identity", "tanh", "logistic", "relu"}
+    solver : {"bayes", "lm", "sgd", "adam"}
+        "lm" is Levenberg–Marquardt; "bayes" adds weight decay that is tuned by the evidence.
+    n_restarts : "auto" or int
+    combine : {"average", "best"}
+        "best" keeps the lowest validation error, else the best evidence or training objective.
+    early_stopping : "auto" or bool
+        Stop when the validation error no longer falls, and keep the best weights.
+    validation_fraction : float
+        Of the training rows, drawn for early stopping where `subset` labels none.
+    n_iter_no_change : "auto" or int
+    ordered : bool
+        The rows are in time order, so every split is by contiguous blocks.
+    max_iter : "auto" or int
+        Most epochs.
+    tol, gradient_tol, loss_goal : float
+        Stop at this relative gain, gradient norm, or training MSE in target units. 0 is off.
+    alpha : float
+        Weight decay, in scaled units, without biases. "bayes" sets its own.
+    damping : "auto" or float
+        The first μ of "lm" and "bayes".
+    learning_rate_init, momentum, batch_size
+        For "sgd" and "adam". Adam has its own momentum.
+    scaling : "auto", "standard", (low, high) or None
+    init : "auto", "nguyen-widrow", "glorot" or Network
+    backend : {"auto", "cpp", "numba", "cpp-avx512", "cpp-avx2", "cpp-baseline"}
+    n_jobs : int, optional
+        Threads. By default all cores, unless inside another pool.
+    random_state : int, optional
+    verbose : bool
+        Show a progress bar.
+
+    Attributes
+    ----------
+    networks_ : list of Network
+        The model, in raw units.
+    runs_ : DataFrame
+        A row per training. Errors are in target units.
+    coefs_, intercepts_, history_
+        Only when one network is kept.
+    resolved_params_ : dict
+    n_iter_ : int
+        Epochs of the longest kept run.
+    seed_ : int
+    backend_ : str
+    """
+
+    def __init__(
+        self,
+        hidden_layer_sizes: str | int | Sequence[int] = "auto",
+        activation: str | Sequence[str] = "tanh",
+        *,
+        output_activation: str = "identity",
+        solver: str = "bayes",
+        n_restarts: str | int = "auto",
+        combine: str = "average",
+        early_stopping: str | bool = "auto",
+        validation_fraction: float = 0.15,
+        n_iter_no_change: str | int = "auto",
+        ordered: bool = False,
+        max_iter: str | int = "auto",
+        tol: str | float = "auto",
+        gradient_tol: float = 1e-7,
+        loss_goal: float = 0.0,
+        alpha: float = 0.0,
+        damping: str | float = "auto",
+        learning_rate_init: str | float = "auto",
+        momentum: float = 0.9,
+        batch_size: str | int = "auto",
+        scaling: str | tuple[float, float] | None = "auto",
+        init: str | Network = "auto",
+        backend: str = "auto",
+        n_jobs: int | None = None,
+        random_state: RandomState = None,
+        verbose: bool | int = False,
+    ) -> None:
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.activation = activation
+        self.output_activation = output_activation
+        self.solver = solver
+        self.n_restarts = n_restarts
+        self.combine = combine
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.ordered = ordered
+        self.max_iter = max_iter
+        self.tol = tol
+        self.gradient_tol = gradient_tol
+        self.loss_goal = loss_goal
+        self.alpha = alpha
+        self.damping = damping
+        self.learning_rate_init = learning_rate_init
+        self.momentum = momentum
+        self.batch_size = batch_size
+        self.scaling = scaling
+        self.init = init
+        self.backend = backend
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        subset: ArrayLike | None = None,
+    ) -> Self:
+        """Train on raw data.
+
+        Parameters
+        ----------
+        X : array of shape (rows, inputs)
+        y : array of shape (rows,) or (rows, outputs)
+            With several outputs, NaN marks a value that was not measured.
+        sample_weight : array of shape (rows,), optional
+            Only the ratios matter.
+        groups : array of shape (rows,), optional
+            No group straddles a split that manyfit draws.
+        subset : array of "train", "validation" and "test", optional
+            Validation rows never train. Test rows are only scored.
+        """
+        # On a copy, so that a failed or interrupted fit leaves the last model whole.
+        draft = copy.copy(self)
+        settings, scheduler = self._settings(), self._scheduler()
+        x = check_inputs(draft, X, reset=True)
+        targets = check_targets(y, len(x))
+        data = check_rows(x, targets, sample_weight, groups, subset, self.ordered).tidy()
+        seed = resolve_seed(self.random_state)
+        fit = scheduler.one(plan(data, settings, seed), settings.n_restarts)
+        report_divergence(fit.diverged, fit.runs, fit.ensemble is None)
+        draft._learn_targets(y, targets)
+        self.__dict__ = draft._keep(fit, scheduler).__dict__
+        return self
+
+    def predict(self, X: ArrayLike) -> Floats:
+        """The prediction, shaped like the `y` of `fit`."""
+        ensemble, x = self._ensemble, check_inputs(self, X, reset=False)
+        return self._shaped(prediction.predict(ensemble, x, self._scheduler()))
+
+    def replay(self, row: "int | pd.Series[Any]") -> Self:
+        """Train one row of `runs_` again. Returns a fitted model of that single network."""
+        check_is_fitted(self)
+        return self._replayed(self._fit, row_number(row, self._fit.runs))
+
+    @property
+    def networks_(self) -> list[Network]:
+        return list(self._ensemble)
+
+    @property
+    def coefs_(self) -> list[Floats]:
+        return list(self._only_network("coefs_").coefs)
+
+    @property
+    def intercepts_(self) -> list[Floats]:
+        return list(self._only_network("intercepts_").intercepts)
+
+    @property
+    def runs_(self) -> pd.DataFrame:
+        check_is_fitted(self)
+        if "runs" not in self._cache:
+            self._cache["runs"] = runs_table([part.columns() for part in self._fit.trained])
+        table: pd.DataFrame = self._cache["runs"]
+        return table
+
+    @property
+    def history_(self) -> pd.DataFrame:
+        """Errors and damping by epoch. A fit does not spend time on it: the run is replayed."""
+        self._only_network("history_")
+        if "history" not in self._cache:
+            (part,) = self._fit.trained
+            if not part.job.history_epochs:
+                (part,) = self.replay(int(part.kept[0]))._fit.trained
+            self._cache["history"] = pd.DataFrame(part.history()).rename_axis("epoch")
+        table: pd.DataFrame = self._cache["history"]
+        return table
+
+    @property
+    def _ensemble(self) -> Ensemble:
+        if "_fit" not in vars(self):
+            check_is_fitted(self)
+        assert self._fit.ensemble is not None
+        return self._fit.ensemble
+
+    def _only_network(self, attribute: str) -> Network:
+        if (count := len(self._ensemble)) > 1:
+            raise AttributeError(
+                f"{attribute} belongs to a single network, but this model averages {count}. "
+                "See networks_ and replay, or fit with combine='best'."
+            )
+        return self.networks_[0]
+
+    def _settings(self) -> Settings:
+        return resolve(vars(self))
+
+    def _scheduler(self) -> Scheduler:
+        backend = backends.load(self.backend)
+        return Scheduler(backend, count_threads(self.n_jobs), bool(self.verbose))
+
+    def _learn_targets(self, given: ArrayLike, targets: Floats) -> None:
+        self._flat = targets.ndim == 1
+        self.n_outputs_ = 1 if self._flat else targets.shape[1]
+        self.target_names_ = target_names(given)
+
+    def _shaped(self, values: AnyArray) -> AnyArray:
+        return values[:, 0] if self._flat else values
+
+    def _keep(self, fit: Fit, scheduler: Scheduler) -> Self:
+        self._fit = fit
+        self._cache: dict[str, Any] = {}  # what is computed on first use
+        self.resolved_params_ = dict(vars(fit.settings))
+        self.n_iter_ = fit.epochs
+        self.seed_ = fit.seed
+        self.backend_ = scheduler.backend.name
+        return self
+
+    def _replayed(self, fit: Fit, row: int) -> Self:
+        """Equal bits need the backend that trained, whatever `backend` says now."""
+        try:
+            backend = backends.load(self.backend_)
+        except ValueError as error:
+            backend = backends.load()
+            message = f"The run is replayed on {backend.name} and may end elsewhere: {error}"
+            warnings.warn(message, stacklevel=3)
+        scheduler = Scheduler(backend, count_threads(self.n_jobs))
+        single = scheduler.one(fit.replay(row))
+        if single.ensemble is None:
+            raise ValueError("That run diverged, so it has no network to replay.")
+        return copy.copy(self)._keep(single, scheduler)

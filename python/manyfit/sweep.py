@@ -1,0 +1,234 @@
+"""A grid of candidates, all handed to the scheduler at once."""
+
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.base import MetaEstimatorMixin, clone
+from sklearn.model_selection import ParameterGrid, check_cv
+from sklearn.utils.validation import check_is_fitted
+
+from manyfit.arrays import AnyArray, Floats
+from manyfit.backends.batch import HELD_OUT, TRAIN, VALIDATION
+from manyfit.regressor import NetRegressor, Regressor, report_divergence, row_number, runs_table
+from manyfit.training.dataset import Dataset
+from manyfit.training.fit import Fit, plan
+from manyfit.training.scheduler import Scheduler
+from manyfit.training.settings import MOST_RUNS, Settings, one_of, resolve, whole
+from manyfit.training.streams import resolve_seed
+from manyfit.training.trial import try_candidate
+from manyfit.validation import check_inputs, check_rows, check_targets
+
+Grid = Mapping[str, Sequence[Any]] | Sequence[Mapping[str, Sequence[Any]]]
+
+MOST_CANDIDATES = 100_000
+_FOLDS = 5
+_SHARED = ("ordered", "backend", "n_jobs", "verbose")
+
+
+class NetSweep(MetaEstimatorMixin, Regressor):  # type: ignore[misc]
+    """Train every candidate of a grid from many starts, rank them, and keep the winner.
+
+    Parameters
+    ----------
+    estimator : NetRegressor
+        Gives every parameter that the grid does not.
+    param_grid : dict of lists, or a list of such dicts
+        As in scikit-learn's ``GridSearchCV``.
+    cv : int, splitter or iterable of (train, test) indices, optional
+        Folds to rank on; the winner is then refitted on all training rows. A count respects
+        `groups` and `ordered`. By default the labelled validation rows rank the candidates, and
+        without any, five folds.
+    select : "error", "bic" or callable
+        A callable gets `summary_` without its test columns, and returns the winner's index.
+
+    Attributes
+    ----------
+    runs_ : DataFrame
+        A row per training, with the grid's columns.
+    summary_ : DataFrame
+        A row per candidate, in the grid's order, scoring its combined prediction.
+    best_estimator_ : NetRegressor
+    best_index_ : int
+    best_params_ : dict
+    seed_ : int
+    backend_ : str
+    """
+
+    def __init__(
+        self,
+        estimator: NetRegressor,
+        param_grid: Grid,
+        *,
+        cv: Any = None,
+        select: str | Callable[[pd.DataFrame], int] = "error",
+    ) -> None:
+        self.estimator = estimator
+        self.param_grid = param_grid
+        self.cv = cv
+        self.select = select
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        subset: ArrayLike | None = None,
+    ) -> Self:
+        """Run the sweep. The arguments are those of `NetRegressor.fit`."""
+        if not isinstance(self.estimator, NetRegressor):
+            raise ValueError(f"estimator must be a NetRegressor, not {self.estimator!r}.")
+        if not callable(self.select):
+            one_of("select", self.select, ("error", "bic"), " or a callable")
+        # On copies, so that a failed or interrupted sweep leaves the last one whole.
+        draft, best = copy.copy(self), clone(self.estimator)
+        draft.seed_ = resolve_seed(self.estimator.random_state)
+        grid, candidates = self._candidates(draft.seed_)
+        scheduler = best._scheduler()
+        x = check_inputs(draft, X, reset=True)
+        targets = check_targets(y, len(x))
+        listed = check_rows(x, targets, sample_weight, groups, subset, best.ordered)
+        data = listed.tidy()
+        folds = self._folds(listed, data, groups, draft.seed_)
+
+        leader = draft._try(grid, candidates, folds or [data], scheduler)
+        winner = draft.best_index_ = draft._choose()
+        if folds or leader[0] != winner:
+            settings, seed = candidates[winner]
+            fit = scheduler.one(plan(data, settings, seed), settings.n_restarts)
+        else:
+            fit = leader[1]
+        summary = draft.summary_
+        report_divergence(summary["diverged"].sum(), summary["runs"].sum(), fit.ensemble is None)
+
+        check_inputs(best, X, reset=True)
+        best._learn_targets(y, targets)
+        draft.best_params_ = grid[winner]
+        draft.best_estimator_ = best.set_params(**grid[winner])._keep(fit, scheduler)
+        draft.backend_ = scheduler.backend.name
+        self.__dict__ = draft.__dict__
+        return self
+
+    def predict(self, X: ArrayLike) -> Floats:
+        """The winner's prediction."""
+        return self._winner.predict(X)
+
+    def replay(self, row: "int | pd.Series[Any]") -> NetRegressor:
+        """Train one row of `runs_` again. Returns a fitted model of that single network."""
+        model = copy.copy(self._winner)
+        ends = np.cumsum([fit.runs for _, fit in self._fits])
+        number = row_number(row, ends[-1])
+        place = int(np.searchsorted(ends, number, side="right"))
+        params, fit = self._fits[place]
+        model.set_params(**self.estimator.get_params() | params)
+        return model._replayed(fit, number - ends[place] + fit.runs)
+
+    @property
+    def _winner(self) -> NetRegressor:
+        check_is_fitted(self)
+        winner: NetRegressor = self.best_estimator_
+        return winner
+
+    def _candidates(self, seed: int) -> tuple[list[dict[str, Any]], list[tuple[Settings, int]]]:
+        points, base = ParameterGrid(self.param_grid), self.estimator.get_params()
+        if not 0 < (count := points.__len__()) <= MOST_CANDIDATES:
+            raise ValueError(f"param_grid has {count:,} candidates: give 1 to {MOST_CANDIDATES:,}.")
+        for name in {name for part in points.param_grid for name in part}:
+            if name in _SHARED:
+                raise ValueError(f"All candidates share {name}: set it on the estimator.")
+            one_of("A name in param_grid", name, [name for name in base if name not in _SHARED])
+        grid = list(points)
+        seeds = [resolve_seed(params.get("random_state", seed)) for params in grid]
+        return grid, [(resolve(base | p), s) for p, s in zip(grid, seeds, strict=True)]
+
+    def _folds(
+        self, listed: Dataset, data: Dataset, groups: ArrayLike | None, seed: int
+    ) -> list[Dataset]:
+        """Empty where the labelled validation rows rank the candidates."""
+        if self.cv is None:
+            return [] if (data.role == VALIDATION).any() else data.folds(_FOLDS, seed)
+        if isinstance(self.cv, Integral):
+            return data.folds(whole("cv", self.cv, 2), seed)
+        folds = []
+        for train, test in check_cv(self.cv).split(listed.x, listed.y, groups):
+            role = np.full(len(listed.x), -1, np.int8)
+            role[train], role[test] = TRAIN, HELD_OUT
+            role = np.where(listed.role == TRAIN, role, listed.role)
+            folds.append(replace(listed, role=role, weight=listed.weight * (role >= 0)).tidy())
+        if not any((fold.role == HELD_OUT).any() for fold in folds):
+            raise ValueError("cv holds out no training row, so nothing can rank the candidates.")
+        return folds
+
+    def _try(
+        self,
+        grid: list[dict[str, Any]],
+        candidates: list[tuple[Settings, int]],
+        folds: list[Dataset],
+        scheduler: Scheduler,
+    ) -> tuple[int, Fit]:
+        """Sets `runs_` and `summary_`. Of all the weights it keeps the leader's, and returns them."""
+        planned = len(folds) * sum(settings.n_restarts for settings, _ in candidates)
+        if planned > MOST_RUNS:
+            raise ValueError(
+                f"The sweep has {planned:,} trainings, and the limit is {MOST_RUNS:,}. "
+                "Use fewer candidates, restarts or folds."
+            )
+        role = HELD_OUT if any((fold.role == HELD_OUT).any() for fold in folds) else VALIDATION
+        # The largest go first, so that the threads finish together.
+        order = sorted(range(len(grid)), key=lambda c: -sum(candidates[c][0].hidden_layer_sizes))
+        tasks = (try_candidate(folds, *candidates[c], scheduler) for c in order)
+        scores: dict[int, dict[str, float]] = {}
+        fits: dict[int, list[Fit]] = {}
+        lead = (np.inf, len(grid))
+        for number, trial in scheduler.each(tasks, planned):
+            c = order[number]
+            scores[c], fits[c] = trial.scores(role), trial.without_weights()
+            if (standing := (np.nan_to_num(scores[c]["error"], nan=np.inf), c)) < lead:
+                lead, leader = standing, trial.fits[0]
+
+        summary = pd.DataFrame.from_dict(scores, orient="index").sort_index()
+        rank = summary["error"].rank(method="first", na_option="bottom").astype(int)
+        params = _grid_table(grid, self.estimator.get_params())
+        self.summary_ = pd.concat([params, rank.rename("rank"), summary], axis=1)
+        self.runs_ = _runs(params, [fits[c] for c in range(len(grid))], role == HELD_OUT)
+        self._fits = [(grid[c], fit) for c in range(len(grid)) for fit in fits[c]]
+        return lead[1], leader
+
+    def _choose(self) -> int:
+        summary = self.summary_
+        report_divergence(0, 0, bool(summary["error"].isna().all()))
+        if not callable(self.select):
+            return int(summary[self.select].idxmin())
+        choice = self.select(summary.loc[:, ~summary.columns.str.startswith("test_")])
+        if not isinstance(choice, Integral) or choice not in summary.index:
+            raise ValueError(f"select must return an index of summary_, not {choice!r}.")
+        return int(choice)
+
+
+def _grid_table(grid: list[dict[str, Any]], base: dict[str, Any]) -> pd.DataFrame:
+    """A row per candidate. Lists become tuples, so that the columns can be grouped by."""
+    columns = {}
+    for name in {name: None for params in grid for name in params}:
+        values = [params.get(name, base[name]) for params in grid]
+        columns[name] = [tuple(v) if isinstance(v, list | np.ndarray) else v for v in values]
+    return pd.DataFrame(columns, index=range(len(grid)))
+
+
+def _runs(params: pd.DataFrame, fits: list[list[Fit]], folded: bool) -> pd.DataFrame:
+    parts: list[dict[str, AnyArray]] = []
+    for candidate, by_fold in enumerate(fits):
+        for fold, fit in enumerate(by_fold):
+            for part in fit.trained:
+                labels = {"candidate": candidate} | ({"fold": fold} if folded else {})
+                columns = {name: np.full(len(part.job), value) for name, value in labels.items()}
+                parts.append(columns | part.columns())
+    runs = runs_table(parts)
+    return pd.concat(
+        [params.take(runs["candidate"].to_numpy()).reset_index(drop=True), runs], axis=1
+    )

@@ -1,0 +1,1 @@
+"""Rows, scaling, seeds and starting weights become batches; one scheduler runs them."""
