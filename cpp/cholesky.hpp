@@ -27,6 +27,10 @@ constexpr Index column_stride(Index size) { return (ceil_div(size + 1, kStrip) |
 template <class T>
 class Cholesky {
  public:
+  // Columns are factored kCols at a time, left-looking, in tiles of kRows Packs.
+  static constexpr int kCols = std::is_same_v<T, Pack> ? 4 : kStrip;
+  static constexpr int kRows = kTileRows * kTileCols / kCols;
+
   Cholesky(Index size, const Control& control)
       : size_(size),
         control_(control),
@@ -108,10 +112,6 @@ class Cholesky {
   }
 
  private:
-  // Columns are factored kCols at a time, left-looking, in tiles of kRows Packs.
-  static constexpr int kCols = std::is_same_v<T, Pack> ? 4 : kStrip;
-  static constexpr int kRows = kTileRows * kTileCols / kCols;
-
   T* at(Index row, Index col) const { return &factor_[packed_at(row, col)]; }
 
   void interleave(const double* const* systems) {

@@ -45,7 +45,9 @@ inline void train(const Batch& batch, const Results& results, const Control& con
           .train(primal.runs);
     }
     if (!dual.runs.empty()) {
-      Levenberg<T, DualSystem>(batch, results, control, dual.size, dual.rows).train(dual.runs);
+      // In whole blocks, the right-hand side is rounded alike however far the system is padded.
+      const Index size = round_up(dual.size, Cholesky<T>::kCols);
+      Levenberg<T, DualSystem>(batch, results, control, size, dual.rows).train(dual.runs);
     }
   };
   train_in(Pack{});

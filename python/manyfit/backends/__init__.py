@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
@@ -27,6 +28,11 @@ class Backend:
     @property
     def kernels(self) -> ModuleType:
         return _kernels(self.name)
+
+    def prepare(self, example: Callable[[], Batch]) -> None:
+        """Compiles now, where Ctrl-C is heard, what a worker thread would compile on first use."""
+        if self.name == "numba":
+            self.train(example(), cancel=np.ones(1, np.int64))
 
     def train(
         self, batch: Batch, threads: int = 1, cancel: Ints | None = None, history_epochs: int = 0

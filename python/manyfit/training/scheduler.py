@@ -124,6 +124,8 @@ class Scheduler:
         except StopIteration as finished:
             yield number, finished.value
             return
+        if number == 0 and outcomes is None:
+            self.backend.prepare(lambda: jobs[0].batch(jobs[0].runs[:1]))
         stage = _Stage(number, task, jobs, [{} for _ in jobs])
         # The longest go first, so that the threads finish together.
         for j in sorted(range(len(jobs)), key=lambda j: -jobs[j].run_seconds):

@@ -1,0 +1,79 @@
+"""Simulated data, and plain NumPy versions of the solvers to test against."""
+
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+import manyfit as mf
+from manyfit.network import Stack
+
+ROOT = Path(__file__).parent.parent
+COATING = ROOT / "examples" / "data" / "coating.csv"
+
+
+def process(rows=60, inputs=3, outputs=1, noise=0.05, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(-1, 1, (rows, inputs))
+    u, v = X @ rng.normal(size=(2, inputs, outputs)) / np.sqrt(inputs)
+    y = np.sin(2 * u) + u * v + noise * rng.normal(size=u.shape)
+    return X, y[:, 0] if outputs == 1 else y
+
+
+def lm(hidden=(3,), **params):
+    defaults = {"solver": "lm", "n_restarts": 4, "max_iter": 30, "random_state": 0}
+    return mf.NetRegressor(hidden, **defaults | params)
+
+
+def random_network(sizes, activations, seed=0, **scaling):
+    rng = np.random.default_rng(seed)
+    coefs = [rng.normal(size=shape) / np.sqrt(shape[0]) for shape in pairwise(sizes)]
+    return mf.Network(coefs, [rng.normal(size=n) / 3 for n in sizes[1:]], activations, **scaling)
+
+
+def with_weights(network, weights):
+    scaling = network.output_scale, network.output_offset
+    return next(iter(Stack(network.sizes, network.activations, weights[None], *scaling)))
+
+
+def from_start(start, **params):
+    """One run from a given network, with nothing scaled and only max_iter to stop it."""
+    off = {"scaling": None, "early_stopping": False, "tol": 0, "gradient_tol": 0}
+    return mf.NetRegressor(init=start, **off | params)
+
+
+def is_coef(network):
+    layers = zip(network.coefs, network.intercepts, strict=True)
+    return np.concatenate([np.r_[np.ones(w.size), np.zeros(b.size)] for w, b in layers])
+
+
+def linearised(network, X, y, weight):
+    """The Jacobian and residuals, (rows, outputs, ...), each row times the root of its weight."""
+    y = y.reshape(len(X), -1)
+    root = np.sqrt(weight)[:, None] * ~np.isnan(y)
+    residuals = root * np.nan_to_num(y - network.predict(X).reshape(y.shape))
+    return root[..., None] * network.jacobian(X), residuals
+
+
+def reference_lm(network, X, y, weight, alpha, epochs):
+    """Returns the last network, and the damping after each epoch."""
+    decay, mu = alpha * is_coef(network), [1e-3]
+
+    def objective(net):
+        return (linearised(net, X, y, weight)[1] ** 2).sum() + decay @ net.weights**2
+
+    for _ in range(epochs):
+        J, e = linearised(network, X, y, weight)
+        J, w, trying = J.reshape(e.size, -1), network.weights, mu[-1]
+        while True:
+            step = np.linalg.solve(J.T @ J + np.diag(decay + trying), J.T @ e.ravel() - decay * w)
+            if objective(trial := with_weights(network, w + step)) < objective(network):
+                break
+            trying *= 10
+        network = trial
+        mu.append(trying / 10)
+    return network, mu
+
+
+def rmse(y, predicted):
+    return float(np.sqrt(np.mean((np.asarray(y) - predicted) ** 2)))
