@@ -1,7 +1,7 @@
 // Cholesky factorisation of one system (T = double) or of one system per lane (T = Pack).
 #pragma once
 
-#include <cstring>
+#include <vector>
 
 #include "batch.hpp"
 #include "tiles.hpp"
@@ -14,14 +14,17 @@ namespace manyfit {
 constexpr int kStrip = kTileCols;
 
 constexpr Index packed_at(Index row, Index col) {
-  const Index strip = row / kStrip;
-  return kStrip * (kStrip * strip * (strip + 1) / 2 + col) + row % kStrip;
+  const Index within = row & (kStrip - 1), first = row - within;
+  return (first * (first + kStrip) >> 1) + col * kStrip + within;
 }
 constexpr Index packed_size(Index size) { return packed_at(round_up(size + 1, kStrip), 0); }
 
 // Columns that hold a value per equation lie this far apart: an odd number of strips, which
 // staggers them over cache sets.
 constexpr Index column_stride(Index size) { return (ceil_div(size + 1, kStrip) | 1) * kStrip; }
+
+// A system may come with its distinct values only. Packed place i is then values[sources[i]].
+using Sources = std::vector<std::int32_t>;
 
 // A matrix that is not positive definite gives NaN, which the caller treats as a failed step.
 template <class T>
@@ -31,29 +34,34 @@ class Cholesky {
   static constexpr int kCols = std::is_same_v<T, Pack> ? 4 : kStrip;
   static constexpr int kRows = kTileRows * kTileCols / kCols;
 
-  Cholesky(Index size, const Control& control)
+  // Systems come packed or, with `sources`, as `values` numbers, a whole number of Packs.
+  Cholesky(Index size, const Control& control, const Sources* sources, Index values)
       : size_(size),
+        values_(values),
+        sources_(sources ? sources->data() : nullptr),
         control_(control),
         factor_(packed_size(size)),
+        interleaved_(sources && kNetworks<T> > 1 ? values : 0),
         inverse_pivot_(round_up(size + 1, kStrip)),
-        solution_(round_up(size + 1, kStrip)) {}
+        solution_(round_up(size + 1, kStrip)),
+        by_network_(kNetworks<T> * column_stride(size)) {}
 
   // `systems` has a packed system for each network of a T.
   void factor(const double* const* systems) {
-    interleave(systems);
+    const T* values = interleave(systems);
     for (Index j = 0; j < size_; j += kCols) {
       control_.poll();
-      factor_rows<kCols / kSpan<T>, true>(j, j);
+      factor_rows<kCols / kSpan<T>, true>(values, j, j);
       factor_diagonal(j);
       for (Index i = j + kCols; i <= size_; i += kRows * kSpan<T>) {
         with_size<kRows>(ceil_div(size_ + 1 - i, kSpan<T>),
-                         [&](auto rows) { factor_rows<decltype(rows)::value, false>(i, j); });
+                         [&](auto rows) { factor_rows<decltype(rows)::value, false>(values, i, j); });
       }
     }
   }
 
-  // Back substitution. Entry i of network k's solution is at [i * kNetworks<T> + k].
-  const double* solve() {
+  // Back substitution.
+  void solve() {
     T* x = solution_.data();
     std::fill(x + size_, x + round_up(size_ + 1, kStrip), constant<T>(0));
     for (Index j = round_up(size_, kCols) - kCols; j >= 0; j -= kCols) {
@@ -75,7 +83,16 @@ class Cholesky {
         for (int k = 0; k < c; ++k) rest[k] = sub_product(rest[k], block[k * kStrip + c], value);
       }
     }
-    return doubles(x);
+    if constexpr (std::is_same_v<T, Pack>) {
+      for (Index i = 0; i < size_; i += kLanes) {
+        transpose(x + i);
+        for (int k = 0; k < kLanes; ++k) store(&by_network_[k * column_stride(size_) + i], x[i + k]);
+      }
+    }
+  }
+
+  const double* solution(int network) const {
+    return kNetworks<T> > 1 ? &by_network_[network * column_stride(size_)] : doubles(&solution_[0]);
   }
 
   // Writes W = inverse(L)', so that the matrix's inverse is W W'. Column k starts at
@@ -114,31 +131,40 @@ class Cholesky {
  private:
   T* at(Index row, Index col) const { return &factor_[packed_at(row, col)]; }
 
-  void interleave(const double* const* systems) {
-    const Index count = packed_size(size_);
+  // Returns the values of the systems as one array of T.
+  const T* interleave(const double* const* systems) {
     if constexpr (std::is_same_v<T, Pack>) {
-      for (Index i = 0; i < count; i += kLanes) {
+      Pack* to = sources_ ? interleaved_.data() : factor_.data();
+      const double* from[kLanes];
+      std::copy_n(systems, kLanes, from);
+      for (Index i = 0, end = values_; i < end; i += kLanes) {
         Pack square[kLanes];
         MANYFIT_UNROLL
-        for (int k = 0; k < kLanes; ++k) square[k] = load(systems[k] + i);
+        for (int k = 0; k < kLanes; ++k) square[k] = load(from[k] + i);
         transpose(square);
         MANYFIT_UNROLL
-        for (int k = 0; k < kLanes; ++k) factor_[i + k] = square[k];
+        for (int k = 0; k < kLanes; ++k) to[i + k] = square[k];
       }
+      return to;
     } else {
-      std::memcpy(factor_.data(), systems[0], count * sizeof(double));
+      return systems[0];
     }
   }
 
   // Takes the columns before j out of the tile at (i, j) and, below the diagonal, finishes it.
   template <int R, bool OnDiagonal>
-  void factor_rows(Index i, Index j) {
+  void factor_rows(const T* values, Index i, Index j) {
     T* rows[R];
     MANYFIT_UNROLL
     for (int r = 0; r < R; ++r) rows[r] = at(i + r * kSpan<T>, 0);
     const T* pivots = at(j, 0);
     Tile<R, kCols> tile;
-    tile.each([&](Pack& entry, int r, int c) { entry = load(rows[r] + (j + c) * kStrip); });
+    const auto place = [&](int r, int c) { return rows[r] - factor_.data() + (j + c) * kStrip; };
+    if (kNetworks<T> > 1 && sources_) {
+      tile.each([&](Pack& entry, int r, int c) { entry = load(values + sources_[place(r, c)]); });
+    } else {
+      tile.each([&](Pack& entry, int r, int c) { entry = load(values + place(r, c)); });
+    }
     for (Index k = 0; k < j * kStrip; k += kStrip) {
       tile.template add_outer<-1>([&](int r) { return load(rows[r] + k); },
                                   [&](int c) { return splat(pivots[k + c]); });
@@ -187,9 +213,11 @@ class Cholesky {
     }
   }
 
-  Index size_;
+  Index size_, values_;
+  const std::int32_t* sources_;
   const Control& control_;
-  Buffer<T> factor_, inverse_pivot_, solution_;
+  Buffer<T> factor_, interleaved_, inverse_pivot_, solution_;
+  Buffer<double> by_network_;
 };
 
 // Room for measuring how well the data determine the weights.
@@ -198,7 +226,7 @@ struct Inverse {
   Vector w;
 
   Inverse(Index size, const Control& control)
-      : cholesky(size, control), w(Vector::Zero(column_stride(size) * round_up(size, kStrip))) {}
+      : cholesky(size, control, nullptr, packed_size(size)), w(Vector::Zero(column_stride(size) * round_up(size, kStrip))) {}
 
   // Returns the log-determinant.
   double of(const double* system) {

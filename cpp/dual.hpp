@@ -10,26 +10,31 @@
 
 namespace manyfit {
 
+// Each output's residuals start on a whole Pack; the gaps are equations that weigh nothing.
+inline Index dual_equations(const Shape& shape, Index rows) {
+  return (shape.outputs - 1) * round_up(rows, kLanes) + rows;
+}
+
+template <class T>
 class DualSystem {
  public:
-  // Each output's residuals start on a whole Pack; the gaps are equations that weigh nothing.
-  static Index equations(const Shape& shape, Index rows) {
-    return (shape.outputs - 1) * round_up(rows, kLanes) + rows;
-  }
-
   // What the runs of one call share.
   struct Workspace {
     Eigen::MatrixXd scaled;  // A C, or a layer's deltas times a vector
     Vector column, sums;
     Buffer<Pack> quadratic;
     std::vector<const Pack*> left, right;
+    Index packed;
     Workspace(const Shape& shape, Index size, int)
         : scaled(column_stride(size), std::max(shape.fans, shape.widest)),
           column(column_stride(size)),
           sums(shape.weights + kLanes),
           quadratic(shape.fans),
           left(shape.widest + 1),
-          right(shape.widest) {}
+          right(shape.widest),
+          packed(packed_size(size)) {}
+    const Sources* sources() const { return nullptr; }
+    Index values() const { return packed; }
   };
 
   // `size` may exceed a run's own number of equations. The rest are zero and change no bit.
@@ -79,14 +84,14 @@ class DualSystem {
     return with_ridge(mu, work_.column);
   }
 
-  // trial = w + d, given the solution of damped() at every stride-th place.
-  void step(const double* solution, int stride, const Vector& w, Vector& trial) {
+  // trial = w + d, given the solution of damped().
+  void step(const double* solution, const Vector& w, Vector& trial) {
     work_.column.setZero();
-    for (Index i = 0; i < size_; ++i) work_.column[i] = solution[i * stride];
+    std::copy_n(solution, size_, work_.column.data());
     trial = share_.array() * (w + transposed_times(work_.column)).array();
   }
 
-  // As PrimalSystem::determine. With C = 1 / decay and G = inverse(J C J' + I), a fan's sum is
+  // As PrimalSystem's determine. With C = 1 / decay and G = inverse(J C J' + I), a fan's sum is
   // C a'(G .* Delta Delta')a, where a is its column of A.
   double determine(const Vector&, const Vector& decay, Inverse& inverse, Vector& determined) {
     share_ = decay.cwiseInverse();
@@ -119,14 +124,14 @@ class DualSystem {
     const auto copy = [&](const Line& line, double* to) {
       for (int n = 0; n < factors.packs; ++n) store(to + n * kLanes, line.at[n]);
     };
-    copy(factors.residuals[output], &residuals_[at]);
     for (const Layer& layer : shape_.layers) {
       const Line* in = inputs_of(layer, factors.x, factors.units);
       for (int i = 0; i <= layer.inputs; ++i) {
         copy(i < layer.inputs ? in[i] : ones(), &inputs_(at, layer.first_fan + i));
       }
     }
-    const Line* deltas = factors.deltas + Index{output} * shape_.units;
+    const Line* deltas = factors.deltas + Index{output} * (shape_.units + 1);
+    copy(deltas[shape_.units], &residuals_[at]);
     const int hidden = shape_.last().first_unit;
     for (int j = 0; j < hidden; ++j) copy(deltas[j], &deltas_(at, j));
     copy(deltas[hidden + output], &deltas_(at, hidden + output));

@@ -9,8 +9,8 @@ namespace manyfit {
 // The Jacobian and residuals of a block of rows, each row scaled by the root of its weight.
 struct Factors {
   const Line *x, *units;
-  const Line* deltas;     // outputs x units; of the output layer, only each output's own
-  const Line* residuals;  // outputs
+  // Per output: the units' deltas (of the output layer, only its own), then its residuals.
+  const Line* deltas;
   int packs;
 };
 
@@ -49,19 +49,18 @@ class Evaluator {
     const Block block = rows.block(b);
     Line* units = b < kept_blocks_ ? &kept_[b * shape_.units] : scratch(member);
     if (b >= kept_blocks_) forward(shape_, weights, block.x, units, block.packs);
-    Line* residuals = scratch(member) + shape_.units;
-    Line* deltas = residuals + shape_.outputs;
+    Line* deltas = scratch(member) + shape_.units;
     const int first_output = shape_.last().first_unit;
     for (int o = 0; o < shape_.outputs; ++o) {
-      Line* own = deltas + Index{o} * shape_.units;
+      Line* own = deltas + Index{o} * (shape_.units + 1);
       const Pack scale = splat(std::sqrt(precision[o]));
       for (int n = 0; n < block.packs; ++n) {
-        residuals[o].at[n] = scale * block.residual(o, units + first_output, n);
+        own[shape_.units].at[n] = scale * block.residual(o, units + first_output, n);
         own[first_output + o].at[n] = scale * block.root_weight[o].at[n];
       }
       output_deltas(shape_, o, weights, units, own, block.packs);
     }
-    return {block.x, units, deltas, residuals, block.packs};
+    return {block.x, units, deltas, block.packs};
   }
 
  private:

@@ -13,8 +13,10 @@
 
 namespace manyfit {
 
-template <class T, class System>
+template <class T, template <class> class SystemOf>
 class Levenberg {
+  using System = SystemOf<T>;
+
  public:
   Levenberg(const Batch& batch, const Results& results, const Control& control, Index size,
             Index rows)
@@ -24,7 +26,7 @@ class Levenberg {
         splits_(batch),
         evaluator_(batch.shape, control, rows),
         workspace_(batch.shape, size, control.threads),
-        cholesky_(size, control),
+        cholesky_(size, control, workspace_.sources(), workspace_.values()),
         size_(size),
         trial_(batch.shape.weights),
         trial_sse_(batch.shape.outputs),
@@ -54,9 +56,9 @@ class Levenberg {
       if (!any) return;
       for (const double*& system : systems) system = system ? system : any;
       cholesky_.factor(systems);
-      const double* solutions = cholesky_.solve();
+      cholesky_.solve();
       for (int k = 0; k < lanes; ++k) {
-        if (slots[k].monitor.live()) try_step(slots[k], solutions + k);
+        if (slots[k].monitor.live()) try_step(slots[k], cholesky_.solution(k));
       }
     }
   }
@@ -82,7 +84,7 @@ class Levenberg {
 
   // A step stands only if the objective strictly falls. A retry is no epoch.
   void try_step(Slot& slot, const double* solution) {
-    slot.system.step(solution, kNetworks<T>, slot.w, trial_);
+    slot.system.step(solution, slot.w, trial_);
     // Saturated units make the system singular. That is routine: damp harder and try again.
     if (std::isfinite(trial_.sum())) {
       evaluator_.errors(slot.monitor.training(), trial_.data(), trial_sse_, true);

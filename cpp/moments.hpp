@@ -26,30 +26,29 @@ class Moments {
 
   Index size() const { return size_; }
 
+  // For each place of a packed system with J'e as its right-hand side, the sum that belongs there.
+  Sources take_sources() { return std::move(source_); }
+
   // Adds a block of rows to `sums`, which has size() entries.
   void add(int member, const Factors& factors, double* sums) {
     const Pack** table = &table_[member * table_size()];
     fill_table(factors, table);
     Line* panel = &panels_[member * (kPanel + kTileCols)];
-    const Pack *left[kPanel], *right[kTileCols];
+    const Pack* left[kPanel];
     for (const Product& product : products_) {
       const Index lefts = product.left.size(), rights = product.right.size();
       for (Index r = 0; r < lefts; r += kPanel) {
         const int rows = static_cast<int>(std::min<Index>(kPanel, lefts - r));
         form(&product.left[r], rows, table, factors.packs, panel, left);
         for (Index c = 0; c < rights; c += kTileCols) {
-          const int cols = static_cast<int>(std::min<Index>(kTileCols, rights - c));
-          form(&product.right[c], cols, table, factors.packs, panel + kPanel, right);
-          add_dots(left, rows, right, cols, factors.packs,
-                   sums + product.first + r * product.stride + c, product.stride);
+          with_size<kTileCols>(rights - c, [&](auto cols) {
+            add_strip<decltype(cols)::value>(
+                left, rows, &product.right[c], table, factors.packs, panel + kPanel,
+                sums + product.first + r * product.stride + c, product.stride);
+          });
         }
       }
     }
-  }
-
-  // Spreads the sums into a packed system, with J'e as its right-hand side.
-  void assemble(const Vector& sums, Vector& system) const {
-    for (Index i = 0; i < system.size(); ++i) system[i] = sums[source_[i]];
   }
 
  private:
@@ -58,7 +57,7 @@ class Moments {
   static constexpr int kPanel = 40 * kTileRows;
   static constexpr int kOne = 0;
 
-  // The sum over k < count of line (u + k) times line (v + k), by their places in the table.
+  // Line u of the table times line v, summed over `count` outputs.
   struct Term {
     int u, v, count;
   };
@@ -75,48 +74,73 @@ class Moments {
     }
   };
 
-  // The table lists ones, inputs, units, then each unit's deltas by output, then the residuals.
+  // The table lists ones, the inputs, the units, then the lines of Factors::deltas.
   int input(const Layer& layer, int i) const {
     return i == layer.inputs ? kOne : 1 + shape_.inputs + layer.first_unit - layer.inputs + i;
   }
-  int delta(int unit) const { return 1 + shape_.inputs + shape_.units + unit * shape_.outputs; }
+  int delta(int unit) const { return 1 + shape_.inputs + shape_.units + unit; }
   int residual() const { return delta(shape_.units); }
-  Index table_size() const { return residual() + shape_.outputs; }
+  int output_stride() const { return shape_.units + 1; }
+  Index table_size() const { return delta(shape_.outputs * output_stride()); }
 
   void fill_table(const Factors& factors, const Pack** table) const {
-    *table++ = ones().at;
-    for (int i = 0; i < shape_.inputs; ++i) *table++ = factors.x[i].at;
-    for (int j = 0; j < shape_.units; ++j) *table++ = factors.units[j].at;
-    for (int j = 0; j < shape_.units; ++j) {
-      for (int o = 0; o < shape_.outputs; ++o) *table++ = factors.deltas[o * shape_.units + j].at;
-    }
-    for (int o = 0; o < shape_.outputs; ++o) *table++ = factors.residuals[o].at;
+    const auto list = [&](const Line* lines, int count) {
+      for (int i = 0; i < count; ++i) *table++ = lines[i].at;
+    };
+    list(&ones(), 1);
+    list(factors.x, shape_.inputs);
+    list(factors.units, shape_.units);
+    list(factors.deltas, shape_.outputs * output_stride());
   }
 
   // A unit's deltas times `other`, summed over the outputs that the unit reaches.
   Term over_outputs(int unit, int other) const {
     const int output = unit - shape_.last().first_unit;
     if (output < 0) return {delta(unit), other, shape_.outputs};
-    return {delta(unit) + output, other + output, 1};
+    return {delta(unit) + output * output_stride(), other + output * output_stride(), 1};
   }
 
-  static void form(const Term* terms, int count, const Pack* const* table, int packs, Line* panel,
-                   const Pack** lines) {
-    for (int t = 0; t < count; ++t) {
-      const Term term = terms[t];
-      if (term.u == kOne || term.v == kOne) {
-        lines[t] = table[term.u + term.v];
-        continue;
+  // Calls use(value), where value(u, v) is the sum of `count` products, from those two Packs on.
+  template <class Use>
+  MANYFIT_INLINE void with_sum(int count, Use&& use) const {
+    const Index stride = output_stride() * Index{sizeof(Line) / sizeof(Pack)};
+    with_size<3>(count, [&](auto unrolled) {
+      use([=](const Pack* u, const Pack* v) {
+        Pack sum = *u * *v;
+        for (int k = 1; k < (unrolled < 3 ? unrolled : count); ++k) {
+          sum = add_product(sum, u[k * stride], v[k * stride]);
+        }
+        return sum;
+      });
+    });
+  }
+
+  // Points `lines` at the terms, written to `panel` unless they are a line of the table times one.
+  void form(const Term* terms, int count, const Pack* const* table, int packs, Line* panel,
+            const Pack** lines) const {
+    with_sum(terms[0].count, [&](auto value) {
+      for (int t = 0; t < count; ++t) {
+        const Pack *u = table[terms[t].u], *v = table[terms[t].v];
+        lines[t] = terms[t].u == kOne ? v : terms[t].v == kOne ? u : panel[t].at;
+        if (lines[t] != panel[t].at) continue;
+        for (int n = 0; n < packs; ++n) panel[t].at[n] = value(u + n, v + n);
       }
-      Pack* out = panel[t].at;
-      const Pack *u = table[term.u], *v = table[term.v];
-      for (int n = 0; n < packs; ++n) out[n] = u[n] * v[n];
-      for (int k = 1; k < term.count; ++k) {
-        u = table[term.u + k], v = table[term.v + k];
-        for (int n = 0; n < packs; ++n) out[n] = add_product(out[n], u[n], v[n]);
-      }
-      lines[t] = out;
-    }
+    });
+  }
+
+  // All left lines times C terms. The first tile forms the terms as it goes, which hides the stores.
+  template <int C>
+  void add_strip(const Pack* const* left, int lefts, const Term* terms, const Pack* const* table,
+                 int packs, Line* strip, double* out, Index stride) const {
+    const Pack *u[C], *v[C];
+    for (int c = 0; c < C; ++c) u[c] = table[terms[c].u], v[c] = table[terms[c].v];
+    const int first = std::min(lefts, kTileRows);
+    with_sum(terms[0].count, [&](auto value) {
+      const auto forming = [&](int c, int n) { return strip[c].at[n] = value(u[c] + n, v[c] + n); };
+      dot_strip<C>(left, first, forming, packs, out, stride);
+    });
+    const auto formed = [&](int c, int n) { return strip[c].at[n]; };
+    dot_strip<C>(left + first, lefts - first, formed, packs, out + first * stride, stride);
   }
 
   const Product& plan(Terms units, Terms inputs) {
@@ -187,7 +211,7 @@ class Moments {
   const Shape& shape_;
   std::vector<Product> products_;
   Index size_ = kLanes;  // The first sums stay zero, for entries that no product fills.
-  std::vector<std::int32_t> source_;
+  Sources source_;
   std::vector<const Pack*> table_;
   Buffer<Line> panels_;
 };

@@ -79,6 +79,14 @@ MANYFIT_INLINE Pack add_product(Pack c, Pack a, Pack b) { return {ei::pmadd(a.v,
 MANYFIT_INLINE Pack sub_product(Pack c, Pack a, Pack b) { return {ei::pnmadd(a.v, b.v, c.v)}; }
 MANYFIT_INLINE double sub_product(double c, double a, double b) { return ei::pnmadd(a, b, c); }
 
+// GCC would otherwise fold the load into every product that uses x, and the loads become the limit.
+MANYFIT_INLINE Pack in_register(Pack x) {
+#if defined(__GNUC__) && defined(__AVX__)
+  asm("" : "+v"(x.v));
+#endif
+  return x;
+}
+
 MANYFIT_INLINE double root(double x) { return std::sqrt(x); }
 MANYFIT_INLINE Pack root(Pack x) { return {ei::psqrt(x.v)}; }
 
@@ -113,15 +121,18 @@ MANYFIT_INLINE void transpose(Pack* square) {
 // Lane i of the result is the sum of the lanes of square[i].
 MANYFIT_INLINE Pack totals(Pack* square) {
 #if defined(EIGEN_VECTORIZE_AVX512)
-  // Adding after each stage of the transposition halves the next: 14 shuffles in place of 24.
-  const auto pairs = [](Pack a, Pack b) {
-    return _mm512_add_pd(_mm512_unpacklo_pd(a.v, b.v), _mm512_unpackhi_pd(a.v, b.v));
+  // Adding after each stage of the transposition halves the next, and only three of the moves cross
+  // 128-bit lanes.
+  const auto pairs = [&](int i) {
+    const Native a = square[i].v, b = square[i + 1].v;
+    return _mm512_add_pd(_mm512_unpacklo_pd(a, b), _mm512_unpackhi_pd(a, b));
   };
-  const auto halves = [](Native a, Native b) {
-    return _mm512_add_pd(_mm512_shuffle_f64x2(a, b, 0x88), _mm512_shuffle_f64x2(a, b, 0xdd));
+  const auto quarters = [](Native a, Native b) {
+    const Native crossed = _mm512_permutex2var_pd(a, _mm512_setr_epi64(2, 3, 8, 9, 6, 7, 12, 13), b);
+    return _mm512_add_pd(_mm512_mask_blend_pd(0xcc, a, b), crossed);
   };
-  return {halves(halves(pairs(square[0], square[1]), pairs(square[2], square[3])),
-                 halves(pairs(square[4], square[5]), pairs(square[6], square[7])))};
+  const Native low = quarters(pairs(0), pairs(2)), high = quarters(pairs(4), pairs(6));
+  return {_mm512_add_pd(_mm512_mask_blend_pd(0xf0, low, high), _mm512_shuffle_f64x2(low, high, 0x4e))};
 #else
   transpose(square);
   Pack sum = square[0];

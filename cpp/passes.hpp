@@ -6,7 +6,7 @@
 
 namespace manyfit {
 
-constexpr int kBlockPacks = 32;
+constexpr int kBlockPacks = 16;
 constexpr int kBlockRows = kBlockPacks * kLanes;
 
 // One quantity over a block of rows. The spare Pack staggers neighbouring lines over cache sets.

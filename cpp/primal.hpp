@@ -1,31 +1,67 @@
 // The damped step from an equation per weight: (J'J + decay + mu I) d = J'e - decay w.
 #pragma once
 
+#include <utility>
+
 #include "moments.hpp"
 
 namespace manyfit {
 
+// A system is kept as its distinct sums, then its damped diagonal, then its right-hand side. In
+// lanes, the factorisation spreads those of all runs at once. Alone, a system is packed once for all
+// its trials.
+template <class T>
 class PrimalSystem {
  public:
   // What the runs of one call share.
   struct Workspace {
     Moments moments;
-    Vector sums;
-    Workspace(const Shape& shape, Index, int members)
-        : moments(shape, members), sums(moments.size()) {}
+    Sources places, diagonal_at, gradient_at;
+    Vector sums, packed;
+
+    Workspace(const Shape& shape, Index size, int members)
+        : moments(shape, members),
+          places(moments.take_sources()),
+          sums(kInLanes ? 0 : moments.size()),
+          packed(kInLanes ? packed_size(size) : 0) {
+      const auto moved = [&](Index at, Index to) {
+        return kInLanes ? std::exchange(places[at], static_cast<std::int32_t>(to)) : places[at];
+      };
+      for (Index i = 0, first = moments.size(); i < size; ++i) {
+        diagonal_at.push_back(moved(packed_at(i, i), first + i));
+        gradient_at.push_back(moved(packed_at(size, i), first + round_up(size, kLanes) + i));
+      }
+    }
+    const Sources* sources() const { return kInLanes ? &places : nullptr; }
+    Index values() const {
+      if (!kInLanes) return static_cast<Index>(places.size());
+      return moments.size() + 2 * round_up(diagonal_at.size(), kLanes);
+    }
+
+    const double* pack(const Vector& from, Vector& to) const {
+      const Index count = to.size();
+      MANYFIT_UNROLL
+      for (Index i = 0; i < count; ++i) to[i] = from[places[i]];
+      return to.data();
+    }
   };
 
   PrimalSystem(const Shape& shape, Index size, Workspace& work)
-      : shape_(shape), work_(work), system_(packed_size(size)), diagonal_(size), gradient_(size) {}
+      : shape_(shape),
+        work_(work),
+        system_(Vector::Zero(work.values())),
+        diagonal_(size),
+        gradient_(size) {}
 
   void linearise(Evaluator& evaluator, const Rows& rows, const Vector& w, const Vector& precision) {
-    evaluator.team.sum(rows.blocks(), work_.sums, [&](int member, Index b, double* into) {
+    Vector& sums = kInLanes ? system_ : work_.sums;
+    evaluator.team.sum(rows.blocks(), sums, [&](int member, Index b, double* into) {
       work_.moments.add(member, evaluator.factors(member, rows, b, w.data(), precision), into);
     });
-    work_.moments.assemble(work_.sums, system_);
+    if (!kInLanes) work_.pack(sums, system_);
     for (Index i = 0; i < shape_.weights; ++i) {
-      diagonal_[i] = system_[packed_at(i, i)];
-      gradient_[i] = system_[packed_at(shape_.weights, i)];
+      diagonal_[i] = sums[work_.diagonal_at[i]];
+      gradient_[i] = sums[work_.gradient_at[i]];
     }
   }
 
@@ -33,33 +69,47 @@ class PrimalSystem {
   const Vector& gradient() const { return gradient_; }
 
   const double* damped(const Vector& w, const Vector& decay, double mu) {
-    for (Index i = 0; i < shape_.weights; ++i) {
-      system_[packed_at(i, i)] = diagonal_[i] + decay[i] + mu;
-      system_[packed_at(shape_.weights, i)] = gradient_[i] - decay[i] * w[i];
+    const Index size = shape_.weights, first = work_.moments.size();
+    const auto diagonal = diagonal_.array() + decay.array() + mu;
+    const auto right_side = gradient_ - decay.cwiseProduct(w);
+    if constexpr (kInLanes) {
+      system_.segment(first, size) = diagonal;
+      system_.segment(first + round_up(size, kLanes), size) = right_side;
+    } else {
+      for (Index i = 0; i < size; ++i) {
+        system_[packed_at(i, i)] = diagonal[i], system_[packed_at(size, i)] = right_side[i];
+      }
     }
     return system_.data();
   }
 
-  // trial = w + d, given the solution of damped() at every stride-th place.
-  void step(const double* solution, int stride, const Vector& w, Vector& trial) const {
-    for (Index i = 0; i < shape_.weights; ++i) trial[i] = w[i] + solution[i * stride];
+  // trial = w + d, given the solution of damped().
+  void step(const double* solution, const Vector& w, Vector& trial) const {
+    trial = w + Eigen::Map<const Vector>(solution, w.size());
   }
 
   // Fills `determined` with each fan's sum of 1 - decay_i * inverse(J'J + decay)_ii.
   // Returns log det(J'J + decay) - log det(decay).
   double determine(const Vector& w, const Vector& decay, Inverse& inverse, Vector& determined) {
     const Index size = shape_.weights;
-    const double log_determinant = inverse.of(damped(w, decay, 0));
+    damped(w, decay, 0);
+    double log_ratio = inverse.of(kInLanes ? work_.pack(system_, work_.packed) : system_.data());
     const Eigen::Map<const Eigen::MatrixXd> root(inverse.w.data(), column_stride(size), size);
-    variance_.setZero(size);
-    for (Index k = 0; k < size; ++k) variance_.head(k + 1) += root.col(k).head(k + 1).cwiseAbs2();
+    variance_.setZero(root.rows());
+    for (Index k = 0; k < size; ++k) {
+      const Index rows = round_up(k + 1, kLanes);
+      variance_.head(rows) += root.col(k).head(rows).cwiseAbs2();
+    }
     shape_.for_each_fan([&](int fan, Index first, int count) {
       determined[fan] = count - decay[first] * variance_.segment(first, count).sum();
+      log_ratio -= count * std::log(decay[first]);
     });
-    return log_determinant - decay.array().log().sum();
+    return log_ratio;
   }
 
  private:
+  static constexpr bool kInLanes = kNetworks<T> > 1;
+
   const Shape& shape_;
   Workspace& work_;
   Vector system_, diagonal_, gradient_, variance_;

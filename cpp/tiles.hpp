@@ -49,23 +49,29 @@ struct Tile {
     constexpr int kShort = std::min(R, C), kLong = std::max(R, C);
     Pack held[kShort];
     MANYFIT_UNROLL
-    for (int i = 0; i < kShort; ++i) held[i] = R <= C ? left(i) : right(i);
+    for (int i = 0; i < kShort; ++i) held[i] = in_register(R <= C ? left(i) : right(i));
     MANYFIT_UNROLL
     for (int j = 0; j < kLong; ++j) {
-      const Pack passing = R <= C ? right(j) : left(j);
+      const Pack passing = in_register(R <= C ? right(j) : left(j));
       MANYFIT_UNROLL
       for (int i = 0; i < kShort; ++i) add(R <= C ? at[i][j] : at[j][i], held[i], passing);
     }
   }
 };
 
-template <int R, int C, class T>
-void dot_tile(const Pack* const* left, const Pack* const* right, int packs, T* out, Index stride) {
+// out[r * stride + c] += the sum over rows of left[r][n] * right(c, n).
+// With T = double, zeros are added up to kLanes - 1 places past each row: leave room at the end.
+template <int R, int C, class T, class Right>
+MANYFIT_INLINE void dot_tile(const Pack* const* left, Right&& right, int packs, T* out,
+                             Index stride) {
+  const Pack* lines[R];
+  std::copy_n(left, R, lines);
   Tile<R, C> tile;
   tile.clear();
-  for (int n = 0; n < packs; ++n) {
-    tile.add_outer([&](int r) { return left[r][n]; }, [&](int c) { return right[c][n]; });
-  }
+  int n = 0;
+  do {
+    tile.add_outer([&](int r) { return lines[r][n]; }, [&](int c) { return right(c, n); });
+  } while (++n < packs);
   if constexpr (std::is_same_v<T, Pack>) {
     tile.each([&](Pack sum, int r, int c) { out[r * stride + c] = out[r * stride + c] + sum; });
   } else {
@@ -82,19 +88,25 @@ void dot_tile(const Pack* const* left, const Pack* const* right, int packs, T* o
   }
 }
 
-// out[r * stride + c] += the sum over rows of left[r] * right[c].
-// With T = double, zeros are added up to kLanes - 1 places past each row: leave room at the end.
+// dot_tile over any number of left lines.
+template <int C, class T, class Right>
+MANYFIT_INLINE void dot_strip(const Pack* const* left, int lefts, Right&& right, int packs, T* out,
+                              Index stride) {
+  for (int r = 0; r < lefts; r += kTileRows) {
+    with_size<kTileRows>(lefts - r, [&](auto rows) {
+      dot_tile<decltype(rows)::value, C>(left + r, right, packs, out + r * stride, stride);
+    });
+  }
+}
+
+// And of right lines.
 template <class T>
 void add_dots(const Pack* const* left, int lefts, const Pack* const* right, int rights, int packs,
               T* out, Index stride) {
-  for (int c = 0; c < rights; c += kTileCols) {
-    with_size<kTileCols>(rights - c, [&](auto cols) {
-      for (int r = 0; r < lefts; r += kTileRows) {
-        with_size<kTileRows>(lefts - r, [&](auto rows) {
-          dot_tile<decltype(rows)::value, decltype(cols)::value>(left + r, right + c, packs,
-                                                                 out + r * stride + c, stride);
-        });
-      }
+  for (int first = 0; first < rights; first += kTileCols) {
+    with_size<kTileCols>(rights - first, [&](auto cols) {
+      const auto line = [&](int c, int n) { return right[first + c][n]; };
+      dot_strip<decltype(cols)::value>(left, lefts, line, packs, out + first, stride);
     });
   }
 }

@@ -26,7 +26,7 @@ inline void train(const Batch& batch, const Results& results, const Control& con
     if (run == 0 || batch.split[run] != batch.split[run - 1]) {
       rows = std::count(batch.roles_of(run), batch.roles_of(run) + batch.rows, kTrain);
     }
-    const Index equations = DualSystem::equations(batch.shape, rows);
+    const Index equations = dual_equations(batch.shape, rows);
     const bool dual = !descends && equations < batch.shape.weights;
     const Index size = descends ? std::min(rows, batch.options.batch_size)
                                 : std::min(equations, batch.shape.weights);
