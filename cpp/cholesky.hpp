@@ -47,21 +47,22 @@ class Cholesky {
         by_network_(kNetworks<T> * column_stride(size)) {}
 
   // `systems` has a packed system for each network of a T.
-  void factor(const double* const* systems) {
+  MANYFIT_KERNEL void factor(const double* const* systems) {
     const T* values = interleave(systems);
     for (Index j = 0; j < size_; j += kCols) {
       control_.poll();
       factor_rows<kCols / kSpan<T>, true>(values, j, j);
       factor_diagonal(j);
       for (Index i = j + kCols; i <= size_; i += kRows * kSpan<T>) {
-        with_size<kRows>(ceil_div(size_ + 1 - i, kSpan<T>),
-                         [&](auto rows) { factor_rows<decltype(rows)::value, false>(values, i, j); });
+        with_size<kRows>(ceil_div(size_ + 1 - i, kSpan<T>), [&](auto rows) {
+          factor_rows<decltype(rows)::value, false>(values, i, j);
+        });
       }
     }
   }
 
   // Back substitution.
-  void solve() {
+  MANYFIT_KERNEL void solve() {
     T* x = solution_.data();
     std::fill(x + size_, x + round_up(size_ + 1, kStrip), constant<T>(0));
     for (Index j = round_up(size_, kCols) - kCols; j >= 0; j -= kCols) {
@@ -86,7 +87,8 @@ class Cholesky {
     if constexpr (std::is_same_v<T, Pack>) {
       for (Index i = 0; i < size_; i += kLanes) {
         transpose(x + i);
-        for (int k = 0; k < kLanes; ++k) store(&by_network_[k * column_stride(size_) + i], x[i + k]);
+        for (int k = 0; k < kLanes; ++k)
+          store(&by_network_[k * column_stride(size_) + i], x[i + k]);
       }
     }
   }
@@ -97,7 +99,7 @@ class Cholesky {
 
   // Writes W = inverse(L)', so that the matrix's inverse is W W'. Column k starts at
   // w + k * column_stride(size). W is upper triangular: pass zeros, and they stay.
-  void invert(double* w) const {
+  MANYFIT_KERNEL void invert(double* w) const {
     const Index stride = column_stride(size_);
     for (Index i = 0; i < size_; i += kRows * kLanes) {
       control_.poll();
@@ -153,7 +155,7 @@ class Cholesky {
 
   // Takes the columns before j out of the tile at (i, j) and, below the diagonal, finishes it.
   template <int R, bool OnDiagonal>
-  void factor_rows(const T* values, Index i, Index j) {
+  MANYFIT_INLINE void factor_rows(const T* values, Index i, Index j) {
     T* rows[R];
     MANYFIT_UNROLL
     for (int r = 0; r < R; ++r) rows[r] = at(i + r * kSpan<T>, 0);
@@ -170,7 +172,10 @@ class Cholesky {
                                   [&](int c) { return splat(pivots[k + c]); });
     }
     if constexpr (!OnDiagonal) divide(tile, j);
-    tile.each([&](Pack entry, int r, int c) { store(rows[r] + (j + c) * kStrip, entry); });
+    // What is not stored is not computed either: the compiler drops the part above the diagonal.
+    tile.each([&](Pack entry, int r, int c) {
+      if (!OnDiagonal || (r + 1) * kSpan<T> > c) store(rows[r] + (j + c) * kStrip, entry);
+    });
   }
 
   // tile <- tile * inverse(the diagonal block of L at j)'
@@ -193,7 +198,7 @@ class Cholesky {
   }
 
   // Eliminates by the pivot itself, which keeps the square roots off the serial chain.
-  void factor_diagonal(Index j) {
+  MANYFIT_INLINE void factor_diagonal(Index j) {
     T* block = at(j, j);
     MANYFIT_UNROLL
     for (int c = 0; c < kCols; ++c) {
@@ -226,7 +231,8 @@ struct Inverse {
   Vector w;
 
   Inverse(Index size, const Control& control)
-      : cholesky(size, control, nullptr, packed_size(size)), w(Vector::Zero(column_stride(size) * round_up(size, kStrip))) {}
+      : cholesky(size, control, nullptr, packed_size(size)),
+        w(Vector::Zero(column_stride(size) * round_up(size, kStrip))) {}
 
   // Returns the log-determinant.
   double of(const double* system) {

@@ -156,7 +156,7 @@ class Descent {
   }
 
   // Adds a block's J'e, by backpropagation, and after it the block's squared errors.
-  void add_gradient(int member, Index b, double* into) {
+  MANYFIT_KERNEL void add_gradient(int member, Index b, double* into) {
     const Block rows = block(b);
     const T* w = reinterpret_cast<const T*>(w_.data());
     T *gradient = reinterpret_cast<T*>(into), *sse = reinterpret_cast<T*>(into + length_ + kLanes);

@@ -93,7 +93,8 @@ class DualSystem {
 
   // As PrimalSystem's determine. With C = 1 / decay and G = inverse(J C J' + I), a fan's sum is
   // C a'(G .* Delta Delta')a, where a is its column of A.
-  double determine(const Vector&, const Vector& decay, Inverse& inverse, Vector& determined) {
+  MANYFIT_KERNEL double determine(const Vector&, const Vector& decay, Inverse& inverse,
+                                  Vector& determined) {
     share_ = decay.cwiseInverse();
     form();
     const double log_determinant = inverse.of(with_ridge(1, residuals_));
@@ -181,7 +182,7 @@ class DualSystem {
   }
 
   // system = J C J'
-  void form() {
+  MANYFIT_KERNEL void form() {
     shape_.for_each_fan([&](int fan, Index first, int) {
       work_.scaled.col(fan) = share_[first] * inputs_.col(fan);
     });
@@ -231,7 +232,7 @@ class DualSystem {
   }
 
   // out += J u
-  void add_times(const Vector& u, Vector& out) const {
+  MANYFIT_KERNEL void add_times(const Vector& u, Vector& out) const {
     for (Index n = 0; n < packs_; n += kTileCols) {
       with_size<kTileCols>(packs_ - n, [&](auto packs) {
         for (const Layer& layer : shape_.layers) {

@@ -24,27 +24,32 @@ class Moments {
     }
   }
 
-  Index size() const { return size_; }
+  Index size() const { return round_up(size_ + kLanes - 1, kLanes); }
 
   // For each place of a packed system with J'e as its right-hand side, the sum that belongs there.
   Sources take_sources() { return std::move(source_); }
 
   // Adds a block of rows to `sums`, which has size() entries.
-  void add(int member, const Factors& factors, double* sums) {
+  MANYFIT_KERNEL void add(int member, const Factors& factors, double* sums) {
     const Pack** table = &table_[member * table_size()];
     fill_table(factors, table);
     Line* panel = &panels_[member * (kPanel + kTileCols)];
-    const Pack* left[kPanel];
+    Line* strip = panel + kPanel;
     for (const Product& product : products_) {
       const Index lefts = product.left.size(), rights = product.right.size();
       for (Index r = 0; r < lefts; r += kPanel) {
+        const Term* left = &product.left[r];
         const int rows = static_cast<int>(std::min<Index>(kPanel, lefts - r));
-        form(&product.left[r], rows, table, factors.packs, panel, left);
-        for (Index c = 0; c < rights; c += kTileCols) {
-          with_size<kTileCols>(rights - c, [&](auto cols) {
-            add_strip<decltype(cols)::value>(
-                left, rows, &product.right[c], table, factors.packs, panel + kPanel,
-                sums + product.first + r * product.stride + c, product.stride);
+        const bool stored =
+            rights > kMostStripsUnstored * product.width || left->count > kMostOutputsUnstored;
+        if (stored) form(left, rows, table, factors.packs, panel);
+        for (Index c = 0; c < rights; c += product.width) {
+          const int cols = static_cast<int>(std::min(product.width, rights - c));
+          form(&product.right[c], cols, table, factors.packs, strip);
+          with_size<kTileCols>(cols, [&](auto size) {
+            add_strip<decltype(size)::value>(left, rows, stored ? panel : nullptr, table, strip,
+                                             factors.packs,
+                                             sums + product.first + c * lefts + r * cols);
           });
         }
       }
@@ -52,9 +57,11 @@ class Moments {
   }
 
  private:
-  // Lines of the shorter side formed at a time: they stay in L2 while strips of the longer side are
-  // formed in L1 and used at once.
-  static constexpr int kPanel = 40 * kTileRows;
+  // Terms of the longer side taken at a time. They stay in L2, and a strip of the shorter in L1.
+  static constexpr int kPanel = 120;
+  // For so few strips and outputs, multiplying a term's lines anew each time is cheaper than
+  // storing it.
+  static constexpr int kMostStripsUnstored = 3, kMostOutputsUnstored = 2;
   static constexpr int kOne = 0;
 
   // Line u of the table times line v, summed over `count` outputs.
@@ -63,14 +70,17 @@ class Moments {
   };
   using Terms = std::vector<Term>;
 
+  // Every left term times every right term. The right side is the shorter, cut into strips of
+  // `width`; the sums lie strip by strip, each in row-major order.
   struct Product {
     Terms left, right;
-    Index first, stride;
+    Index first, width;
     bool units_left;
 
     std::int32_t at(Index unit_term, Index input_term) const {
-      return static_cast<std::int32_t>(
-          first + (units_left ? unit_term * stride + input_term : input_term * stride + unit_term));
+      const Index r = units_left ? unit_term : input_term, c = units_left ? input_term : unit_term;
+      const Index strip = c - c % width, cols = std::min<Index>(width, right.size() - strip);
+      return static_cast<std::int32_t>(first + strip * left.size() + r * cols + c - strip);
     }
   };
 
@@ -81,6 +91,7 @@ class Moments {
   int delta(int unit) const { return 1 + shape_.inputs + shape_.units + unit; }
   int residual() const { return delta(shape_.units); }
   int output_stride() const { return shape_.units + 1; }
+  Index packs_per_output() const { return output_stride() * Index{sizeof(Line) / sizeof(Pack)}; }
   Index table_size() const { return delta(shape_.outputs * output_stride()); }
 
   void fill_table(const Factors& factors, const Pack** table) const {
@@ -100,56 +111,71 @@ class Moments {
     return {delta(unit) + output * output_stride(), other + output * output_stride(), 1};
   }
 
-  // Calls use(value), where value(u, v) is the sum of `count` products, from those two Packs on.
+  // Calls use(value), where value(u, v) sums the products for `count` outputs from those Packs on.
   template <class Use>
   MANYFIT_INLINE void with_sum(int count, Use&& use) const {
-    const Index stride = output_stride() * Index{sizeof(Line) / sizeof(Pack)};
-    with_size<3>(count, [&](auto unrolled) {
-      use([=](const Pack* u, const Pack* v) {
-        Pack sum = *u * *v;
-        for (int k = 1; k < (unrolled < 3 ? unrolled : count); ++k) {
-          sum = add_product(sum, u[k * stride], v[k * stride]);
-        }
-        return sum;
+    const Index stride = packs_per_output();
+    with_size<kMostOutputsUnstored>(count, [&](auto outputs) {
+      use([stride](const Pack* u, const Pack* v) {
+        if constexpr (decltype(outputs)::value == 1) return *u * *v;
+        return add_product(*u * *v, u[stride], v[stride]);
       });
     });
   }
 
-  // Points `lines` at the terms, written to `panel` unless they are a line of the table times one.
-  void form(const Term* terms, int count, const Pack* const* table, int packs, Line* panel,
-            const Pack** lines) const {
+  void form(const Term* terms, int count, const Pack* const* table, int packs, Line* lines) const {
     with_sum(terms[0].count, [&](auto value) {
       for (int t = 0; t < count; ++t) {
         const Pack *u = table[terms[t].u], *v = table[terms[t].v];
-        lines[t] = terms[t].u == kOne ? v : terms[t].v == kOne ? u : panel[t].at;
-        if (lines[t] != panel[t].at) continue;
-        for (int n = 0; n < packs; ++n) panel[t].at[n] = value(u + n, v + n);
+        Pack* out = lines[t].at;
+        for (int n = 0; n < packs; ++n) out[n] = value(u + n, v + n);
+        for (int k = kMostOutputsUnstored; k < terms[t].count; ++k) {
+          const Index at = k * packs_per_output();
+          for (int n = 0; n < packs; ++n) out[n] = add_product(out[n], u[at + n], v[at + n]);
+        }
       }
     });
   }
 
-  // All left lines times C terms. The first tile forms the terms as it goes, which hides the stores.
+  // The left terms, from `panel` or else formed in registers, times a strip of C lines.
   template <int C>
-  void add_strip(const Pack* const* left, int lefts, const Term* terms, const Pack* const* table,
-                 int packs, Line* strip, double* out, Index stride) const {
-    const Pack *u[C], *v[C];
-    for (int c = 0; c < C; ++c) u[c] = table[terms[c].u], v[c] = table[terms[c].v];
-    const int first = std::min(lefts, kTileRows);
-    with_sum(terms[0].count, [&](auto value) {
-      const auto forming = [&](int c, int n) { return strip[c].at[n] = value(u[c] + n, v[c] + n); };
-      dot_strip<C>(left, first, forming, packs, out, stride);
+  MANYFIT_KERNEL void add_strip(const Term* left, int lefts, const Line* panel,
+                                const Pack* const* table, const Line* strip, int packs,
+                                double* out) const {
+    constexpr int kRows = std::min(4, kTileRows * kTileCols / C);  // more would run out of pointers
+    const auto each_tile = [&](auto&& line_of) {
+      for (int first = 0; first < lefts; first += kRows) {
+        with_size<kRows>(lefts - first, [&](auto rows) {
+          constexpr int R = decltype(rows)::value;
+          const auto right = [&](int c, int n) { return strip[c].at[n]; };
+          auto tile = dot_tile<R, C>(line_of(first, rows), right, packs);
+          add_totals<R * C>([&](int i) { return tile.at[i / C][i % C]; }, out + first * C);
+        });
+      }
+    };
+    if (panel) {
+      return each_tile([&](int first, auto) {
+        return [lines = panel + first](int r, int n) { return lines[r].at[n]; };
+      });
+    }
+    with_sum(left[0].count, [&](auto value) {
+      each_tile([&](int first, auto rows) {
+        std::array<const Pack*, decltype(rows)::value> u, v;
+        repeat<decltype(rows)::value>(
+            [&](int r) { u[r] = table[left[first + r].u], v[r] = table[left[first + r].v]; });
+        return [=](int r, int n) { return value(u[r] + n, v[r] + n); };
+      });
     });
-    const auto formed = [&](int c, int n) { return strip[c].at[n]; };
-    dot_strip<C>(left + first, lefts - first, formed, packs, out + first * stride, stride);
   }
 
   const Product& plan(Terms units, Terms inputs) {
-    const bool units_left = units.size() <= inputs.size();
+    const bool units_left = units.size() > inputs.size();
     if (!units_left) units.swap(inputs);
-    const Index first = size_, stride = round_up(inputs.size(), kLanes);
-    size_ += stride * units.size();
+    const Index first = size_, rights = inputs.size();
+    const Index width = ceil_div(rights, ceil_div(rights, kTileCols));
+    size_ += units.size() * rights;
     return products_.emplace_back(
-        Product{std::move(units), std::move(inputs), first, stride, units_left});
+        Product{std::move(units), std::move(inputs), first, width, units_left});
   }
 
   // Lists make(a, b) for a < as and b < bs, or only for b <= a. Fills place[a * bs + b].
@@ -210,7 +236,7 @@ class Moments {
 
   const Shape& shape_;
   std::vector<Product> products_;
-  Index size_ = kLanes;  // The first sums stay zero, for entries that no product fills.
+  Index size_ = 1;  // The first sum stays zero, for entries that no product fills.
   Sources source_;
   std::vector<const Pack*> table_;
   Buffer<Line> panels_;

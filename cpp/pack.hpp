@@ -21,12 +21,20 @@
 #include <type_traits>
 
 // Register tiles stay in registers only if their loops are unrolled and their helpers inlined.
-#if defined(__GNUC__)
+// GCC's `flatten` inlines all the way down, but stops at a function that is itself always_inline.
+#if defined(__GNUC__) || defined(__clang__)
 #define MANYFIT_UNROLL _Pragma("GCC unroll 8")
-#define MANYFIT_INLINE inline __attribute__((always_inline))
+#define MANYFIT_KERNEL __attribute__((flatten, noinline))
 #else
 #define MANYFIT_UNROLL
+#define MANYFIT_KERNEL
+#endif
+#if defined(__clang__)
+#define MANYFIT_INLINE inline __attribute__((always_inline))
+#elif defined(_MSC_VER)
 #define MANYFIT_INLINE __forceinline
+#else
+#define MANYFIT_INLINE inline
 #endif
 
 namespace manyfit {
@@ -128,11 +136,13 @@ MANYFIT_INLINE Pack totals(Pack* square) {
     return _mm512_add_pd(_mm512_unpacklo_pd(a, b), _mm512_unpackhi_pd(a, b));
   };
   const auto quarters = [](Native a, Native b) {
-    const Native crossed = _mm512_permutex2var_pd(a, _mm512_setr_epi64(2, 3, 8, 9, 6, 7, 12, 13), b);
+    const Native crossed =
+        _mm512_permutex2var_pd(a, _mm512_setr_epi64(2, 3, 8, 9, 6, 7, 12, 13), b);
     return _mm512_add_pd(_mm512_mask_blend_pd(0xcc, a, b), crossed);
   };
   const Native low = quarters(pairs(0), pairs(2)), high = quarters(pairs(4), pairs(6));
-  return {_mm512_add_pd(_mm512_mask_blend_pd(0xf0, low, high), _mm512_shuffle_f64x2(low, high, 0x4e))};
+  return {
+      _mm512_add_pd(_mm512_mask_blend_pd(0xf0, low, high), _mm512_shuffle_f64x2(low, high, 0x4e))};
 #else
   transpose(square);
   Pack sum = square[0];

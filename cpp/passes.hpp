@@ -6,7 +6,7 @@
 
 namespace manyfit {
 
-constexpr int kBlockPacks = 16;
+constexpr int kBlockPacks = 32;
 constexpr int kBlockRows = kBlockPacks * kLanes;
 
 // One quantity over a block of rows. The spare Pack staggers neighbouring lines over cache sets.
@@ -25,8 +25,8 @@ inline const Line& ones() {
 
 // out[j] = bias[j] + the sum over i of w[i * in_stride + j * out_stride] * in[i]; bias may be null.
 template <class T>
-void mix(const T* w, Index in_stride, Index out_stride, const T* bias, const Line* in, int ins,
-         Line* out, int outs, int packs) {
+MANYFIT_INLINE void mix(const T* w, Index in_stride, Index out_stride, const T* bias,
+                        const Line* in, int ins, Line* out, int outs, int packs) {
   constexpr int kUnits = kTileCols == 8 ? 4 : 3, kPacks = kTileCols == 8 ? 6 : 4;
   for (int j = 0; j < outs; j += kUnits) {
     with_size<kUnits>(outs - j, [&](auto units) {
@@ -51,7 +51,8 @@ inline const Line* inputs_of(const Layer& layer, const Line* x, const Line* unit
 
 // Fills `units` with the value of every unit.
 template <class T>
-void forward(const Shape& shape, const T* weights, const Line* x, Line* units, int packs) {
+MANYFIT_KERNEL void forward(const Shape& shape, const T* weights, const Line* x, Line* units,
+                            int packs) {
   for (const Layer& layer : shape.layers) {
     const T* w = weights + layer.first_weight;
     Line* out = units + layer.first_unit;
@@ -64,8 +65,8 @@ void forward(const Shape& shape, const T* weights, const Line* x, Line* units, i
 // A delta is a derivative by a unit's summed input. Given `above`, the deltas of `count` units of
 // layer l starting at `first` (the rest being zero), fills `below` with those of layer l - 1.
 template <class T>
-void backward(const Shape& shape, int l, const T* weights, const Line* units, const Line* above,
-              int first, int count, Line* below, int packs) {
+MANYFIT_KERNEL void backward(const Shape& shape, int l, const T* weights, const Line* units,
+                             const Line* above, int first, int count, Line* below, int packs) {
   const Layer &layer = shape.layers[l], &lower = shape.layers[l - 1];
   mix<T>(weights + layer.first_weight + first, 1, layer.units, nullptr, above, count, below,
          lower.units, packs);

@@ -8,8 +8,8 @@
 namespace manyfit {
 
 // A system is kept as its distinct sums, then its damped diagonal, then its right-hand side. In
-// lanes, the factorisation spreads those of all runs at once. Alone, a system is packed once for all
-// its trials.
+// lanes, the factorisation spreads those of all runs at once. Alone, a system is packed once for
+// all its trials.
 template <class T>
 class PrimalSystem {
  public:

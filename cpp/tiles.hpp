@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <utility>
 
 #include "pack.hpp"
 
@@ -21,6 +22,18 @@ MANYFIT_INLINE void with_size(Index n, Body&& body) {
   body(std::integral_constant<int, Max>{});
 }
 
+template <class Body, int... I>
+MANYFIT_INLINE void repeat(Body&& body, std::integer_sequence<int, I...>) {
+  (body(I), ...);
+}
+
+// Calls body(0) to body(N - 1). Unlike an unrolled loop, this makes the indices constants early
+// enough for the compiler to keep whole arrays in registers.
+template <int N, class Body>
+MANYFIT_INLINE void repeat(Body&& body) {
+  repeat(body, std::make_integer_sequence<int, N>{});
+}
+
 template <int R, int C>
 struct Tile {
   Pack at[R][C];
@@ -28,11 +41,7 @@ struct Tile {
   // Calls visit(entry, r, c).
   template <class Visit>
   MANYFIT_INLINE void each(Visit&& visit) {
-    MANYFIT_UNROLL
-    for (int r = 0; r < R; ++r) {
-      MANYFIT_UNROLL
-      for (int c = 0; c < C; ++c) visit(at[r][c], r, c);
-    }
+    repeat<R * C>([&](int i) { visit(at[i / C][i % C], i / C, i % C); });
   }
 
   MANYFIT_INLINE void clear() {
@@ -48,65 +57,55 @@ struct Tile {
     // The shorter side waits in registers while the longer streams past.
     constexpr int kShort = std::min(R, C), kLong = std::max(R, C);
     Pack held[kShort];
-    MANYFIT_UNROLL
-    for (int i = 0; i < kShort; ++i) held[i] = in_register(R <= C ? left(i) : right(i));
-    MANYFIT_UNROLL
-    for (int j = 0; j < kLong; ++j) {
+    repeat<kShort>([&](int i) { held[i] = in_register(R <= C ? left(i) : right(i)); });
+    repeat<kLong>([&](int j) {
       const Pack passing = in_register(R <= C ? right(j) : left(j));
-      MANYFIT_UNROLL
-      for (int i = 0; i < kShort; ++i) add(R <= C ? at[i][j] : at[j][i], held[i], passing);
-    }
+      repeat<kShort>([&](int i) { add(R <= C ? at[i][j] : at[j][i], held[i], passing); });
+    });
   }
 };
 
-// out[r * stride + c] += the sum over rows of left[r][n] * right(c, n).
-// With T = double, zeros are added up to kLanes - 1 places past each row: leave room at the end.
-template <int R, int C, class T, class Right>
-MANYFIT_INLINE void dot_tile(const Pack* const* left, Right&& right, int packs, T* out,
-                             Index stride) {
-  const Pack* lines[R];
-  std::copy_n(left, R, lines);
+// The sums over rows of left(r, n) * right(c, n), still spread over the lanes.
+// Do not bind the result to a const variable: GCC would then keep the whole tile in memory.
+template <int R, int C, class Left, class Right>
+MANYFIT_INLINE Tile<R, C> dot_tile(Left&& left, Right&& right, int packs) {
   Tile<R, C> tile;
   tile.clear();
   int n = 0;
   do {
-    tile.add_outer([&](int r) { return lines[r][n]; }, [&](int c) { return right(c, n); });
+    tile.add_outer([&](int r) { return left(r, n); }, [&](int c) { return right(c, n); });
   } while (++n < packs);
-  if constexpr (std::is_same_v<T, Pack>) {
-    tile.each([&](Pack sum, int r, int c) { out[r * stride + c] = out[r * stride + c] + sum; });
-  } else {
-    MANYFIT_UNROLL
-    for (int r = 0; r < R; ++r) {
-      MANYFIT_UNROLL
-      for (int c = 0; c < C; c += kLanes) {
-        Pack square[kLanes];
-        MANYFIT_UNROLL
-        for (int i = 0; i < kLanes; ++i) square[i] = c + i < C ? tile.at[r][c + i] : splat(0.0);
-        store(out + r * stride + c, load(out + r * stride + c) + totals(square));
-      }
-    }
-  }
+  return tile;
 }
 
-// dot_tile over any number of left lines.
-template <int C, class T, class Right>
-MANYFIT_INLINE void dot_strip(const Pack* const* left, int lefts, Right&& right, int packs, T* out,
-                              Index stride) {
-  for (int r = 0; r < lefts; r += kTileRows) {
-    with_size<kTileRows>(lefts - r, [&](auto rows) {
-      dot_tile<decltype(rows)::value, C>(left + r, right, packs, out + r * stride, stride);
-    });
-  }
+// out[i] += the total of sum(i), for i < N.
+// With T = double, zeros are added to up to kLanes - 1 more places: leave room at the end.
+template <int N, class T, class Sum>
+MANYFIT_INLINE void add_totals(Sum&& sum, T* out) {
+  repeat<ceil_div(N, kSpan<T>)>([&](int group) {
+    const int first = group * kSpan<T>;
+    Pack square[kLanes];
+    repeat<kSpan<T>>([&](int i) { square[i] = first + i < N ? sum(first + i) : splat(0.0); });
+    store(out + first, load(out + first) + (kSpan<T> > 1 ? totals(square) : square[0]));
+  });
 }
 
-// And of right lines.
+// out[r * stride + c] += the sum over rows of left[r] * right[c]. See add_totals for room.
 template <class T>
-void add_dots(const Pack* const* left, int lefts, const Pack* const* right, int rights, int packs,
-              T* out, Index stride) {
-  for (int first = 0; first < rights; first += kTileCols) {
-    with_size<kTileCols>(rights - first, [&](auto cols) {
-      const auto line = [&](int c, int n) { return right[first + c][n]; };
-      dot_strip<decltype(cols)::value>(left, lefts, line, packs, out + first, stride);
+MANYFIT_KERNEL void add_dots(const Pack* const* left, int lefts, const Pack* const* right,
+                             int rights, int packs, T* out, Index stride) {
+  for (int c0 = 0; c0 < rights; c0 += kTileCols) {
+    with_size<kTileCols>(rights - c0, [&](auto cols) {
+      for (int r0 = 0; r0 < lefts; r0 += kTileRows) {
+        with_size<kTileRows>(lefts - r0, [&](auto rows) {
+          constexpr int R = decltype(rows)::value, C = decltype(cols)::value;
+          auto tile = dot_tile<R, C>([&](int r, int n) { return left[r0 + r][n]; },
+                                     [&](int c, int n) { return right[c0 + c][n]; }, packs);
+          repeat<R>([&](int r) {
+            add_totals<C>([&](int c) { return tile.at[r][c]; }, out + (r0 + r) * stride + c0);
+          });
+        });
+      }
     });
   }
 }

@@ -52,6 +52,7 @@ class Evidence(NamedTuple):
     noise_caution: float = 1.0
     down: float = 1 / 3
     up: float = 5.0
+    per_input: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -204,7 +205,7 @@ class Job:
         # Each input is a group, then each layer's biases and each later layer's other weights.
         opens_group = is_bias.copy()
         opens_group[1:] |= is_bias[:-1]
-        opens_group[: fans[0]] = True
+        opens_group[: fans[0] if self.evidence.per_input else 1] = True
         prior = np.full(len(is_bias), self.evidence.prior)
         prior[: fans[0] - 1] = self.evidence.input_prior
         if self.settings.solver == "bayes":
