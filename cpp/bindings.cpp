@@ -15,7 +15,7 @@ namespace {
 
 constexpr Index kAny = -1;
 // These keep every 32-bit index in range.
-constexpr Index kMostLines = Index{1} << 24, kMostWeightsInSystem = 30000;
+constexpr Index kMostLines = Index{1} << 24, kMostEquations = 30000;
 
 void require(bool holds, const std::string& what) {
   if (!holds) throw py::value_error(what);
@@ -108,14 +108,14 @@ void bind_train(const py::object& in, const py::object& out, int threads,
   using std::int64_t;
   const Shape shape = read_shape(in.attr("sizes"), in.attr("activations"));
   const Options options = read_options(in.attr("options"));
-  require(options.solver >= Solver::kSgd || shape.weights <= kMostWeightsInSystem,
-          "too many weights");
   require(threads >= 1 && threads <= 4096, "threads out of range");
   const Array<int64_t> cancel(cancel_value, "cancel", {1});
 
   const auto x = field<double>(in, "x", {kAny, shape.inputs});
   const auto starts = field<double>(in, "starts", {kAny, shape.weights});
   const Index rows = x.length(), runs = starts.length();
+  const Index equations = std::min(shape.weights, dual_equations(shape, rows));
+  require(options.solver >= Solver::kSgd || equations <= kMostEquations, "too many equations");
   const auto y = field<double>(in, "y", {rows, shape.outputs});
   const auto weight = field<double>(in, "weight", {rows, shape.outputs});
   const auto y_scale = field<double>(in, "y_scale", {shape.outputs});

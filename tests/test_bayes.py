@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from support import from_start, linearised, process, random_network, rmse
 
 import manyfit as mf
 from manyfit.training.job import Evidence
+from support import from_start, linearised, process, random_network, rmse
 
 
 def bayes(hidden=(6,), **params):

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPRegressor
-from support import from_start, is_coef, linearised, process, random_network, with_weights
 
 import manyfit as mf
+from support import from_start, is_coef, linearised, process, random_network, with_weights
 
 
 def descent(hidden=(5,), **params):

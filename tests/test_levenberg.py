@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.linear_model import Ridge
-from support import from_start, lm, process, random_network, reference_lm, rmse
 
 import manyfit as mf
+from support import from_start, lm, process, random_network, reference_lm, rmse
 
 # Between them: both systems, in lanes and alone, over one block of rows and over many.
 SHAPES = [

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import process, random_network, with_weights
 
 import manyfit as mf
 from manyfit import backends
 from manyfit.network import ACTIVATIONS, Stack, count_weights
+from support import process, random_network, with_weights
 
 
 @st.composite

@@ -1,9 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-from support import from_start, lm, process, random_network
 
 import manyfit as mf
+from support import from_start, lm, process, random_network
 
 SOLVERS = ["lm", "bayes", "sgd", "adam"]
 

@@ -10,10 +10,10 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
-from support import lm, process
 
 from manyfit import backends
 from manyfit.training.scheduler import count_threads
+from support import lm, process
 
 CASES = {
     "primal": {},

@@ -12,9 +12,9 @@ from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score, c
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
-from support import lm, process
 
 import manyfit as mf
+from support import lm, process
 
 matplotlib.use("agg")
 

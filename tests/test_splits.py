@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import lm, process
 
 import manyfit as mf
 from manyfit.backends.batch import TRAIN, VALIDATION
+from support import lm, process
 
 
 def counts(subset):

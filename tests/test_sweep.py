@@ -4,10 +4,10 @@ import pytest
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit, cross_val_predict
-from support import COATING, lm, process, rmse
 
 import manyfit as mf
 from manyfit.backends.batch import HELD_OUT, TRAIN
+from support import COATING, lm, process, rmse
 
 GRID = {"hidden_layer_sizes": [(), (2,), (4,)]}
 

@@ -2,9 +2,9 @@
 
 import copy
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -16,15 +16,20 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from manyfit import backends
-from manyfit.arrays import AnyArray, Floats
-from manyfit.backends.batch import STOPS
+from manyfit.arrays import AnyArray, Bools, Floats, Ints
+from manyfit.backends.batch import STOPS, TRAIN
+from manyfit.domain import Domain
 from manyfit.network import Ensemble, Network
 from manyfit.training import prediction
-from manyfit.training.fit import Fit, plan
+from manyfit.training.calibration import Calibration
+from manyfit.training.fit import Fit
+from manyfit.training.plan import cross_fit, plan
 from manyfit.training.scheduler import Scheduler, count_threads
-from manyfit.training.settings import Settings, resolve
+from manyfit.training.settings import Settings, real, resolve
 from manyfit.training.streams import RandomState, resolve_seed
 from manyfit.validation import check_inputs, check_rows, check_targets, check_weights, target_names
+
+T = TypeVar("T")
 
 _STOP = pd.CategoricalDtype(STOPS)
 
@@ -85,6 +90,7 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 class NetRegressor(Regressor):
     """Small neural networks, trained from many random starts and combined.
 
+    By default, a blend of linear models and networks that is sized by the data and needs no tuning.
     docs/settings.md defines each parameter and lists what "auto" means for each solver.
 
     Parameters
@@ -128,6 +134,12 @@ class NetRegressor(Regressor):
     ----------
     networks_ : list of Network
         The model, in raw units.
+    network_shares_ : array
+        The prediction is the sum of the networks' predictions times these.
+    oof_rmse_, oof_r2_, oof_prediction_
+        Out of fold: from networks that never saw the row. See `predict_interval` for the cost.
+    discounted_rows_ : array of int
+        Rows whose target the default model set aside as a gross error.
     runs_ : DataFrame
         A row per training. Errors are in target units.
     coefs_, intercepts_, history_
@@ -223,7 +235,7 @@ class NetRegressor(Regressor):
         targets = check_targets(y, len(x))
         data = check_rows(x, targets, sample_weight, groups, subset, self.ordered).tidy()
         seed = resolve_seed(self.random_state)
-        fit = scheduler.one(plan(data, settings, seed), settings.n_restarts)
+        fit = scheduler.one(plan(data, settings, seed, scheduler.backend), settings.n_restarts)
         report_divergence(fit.diverged, fit.runs, fit.ensemble is None)
         draft._learn_targets(y, targets)
         self.__dict__ = draft._keep(fit, scheduler).__dict__
@@ -233,6 +245,26 @@ class NetRegressor(Regressor):
         """The prediction, shaped like the `y` of `fit`."""
         ensemble, x = self._ensemble, check_inputs(self, X, reset=False)
         return self._shaped(prediction.predict(ensemble, x, self._scheduler()))
+
+    def predict_interval(self, X: ArrayLike, coverage: float = 0.9) -> tuple[Floats, Floats]:
+        """Bounds (low, high) that hold a new measurement with probability `coverage`.
+
+        They come from held-out residuals, and widen where the networks disagree. They say nothing
+        about rows that `outside_data` flags. Unless the model is the default blend, the first call
+        repeats the fit on five folds.
+        """
+        coverage = real("coverage", coverage, positive=True, below=1)
+        ensemble, x = self._ensemble, check_inputs(self, X, reset=False)
+        calibration, scheduler = self._calibration, self._scheduler()
+        middle, variance = prediction.spread(ensemble, x, scheduler)
+        if calibration.committee:
+            variance = prediction.spread(calibration.committee, x, scheduler)[1]
+        half = calibration.half_width(variance, coverage)
+        return self._shaped(middle - half), self._shaped(middle + half)
+
+    def outside_data(self, X: ArrayLike) -> Bools:
+        """True where a row is unlike any training row, past the ranges or in an empty corner."""
+        return self._domain.outside(check_inputs(self, X, reset=False))
 
     def replay(self, row: "int | pd.Series[Any]") -> Self:
         """Train one row of `runs_` again. Returns a fitted model of that single network."""
@@ -252,24 +284,70 @@ class NetRegressor(Regressor):
         return list(self._only_network("intercepts_").intercepts)
 
     @property
+    def network_shares_(self) -> Floats:
+        return self._shaped(self._ensemble.network_shares)
+
+    @property
     def runs_(self) -> pd.DataFrame:
-        check_is_fitted(self)
-        if "runs" not in self._cache:
-            self._cache["runs"] = runs_table([part.columns() for part in self._fit.trained])
-        table: pd.DataFrame = self._cache["runs"]
-        return table
+        return self._once("runs", lambda: runs_table(self._fit.columns()))
 
     @property
     def history_(self) -> pd.DataFrame:
         """Errors and damping by epoch. A fit does not spend time on it: the run is replayed."""
         self._only_network("history_")
-        if "history" not in self._cache:
-            (part,) = self._fit.trained
-            if not part.job.history_epochs:
-                (part,) = self.replay(int(part.kept[0]))._fit.trained
-            self._cache["history"] = pd.DataFrame(part.history()).rename_axis("epoch")
-        table: pd.DataFrame = self._cache["history"]
-        return table
+
+        def replayed() -> pd.DataFrame:
+            fit = self._fit
+            if not fit.trained[0].job.history_epochs:
+                fit = self.replay(fit.first_kept_row)._fit
+            return pd.DataFrame(fit.trained[0].history()).rename_axis("epoch")
+
+        return self._once("history", replayed)
+
+    @property
+    def oof_rmse_(self) -> Floats | float:
+        return self._per_target(self._calibration.rmse)
+
+    @property
+    def oof_r2_(self) -> Floats | float:
+        return self._per_target(self._calibration.r2)
+
+    @property
+    def oof_prediction_(self) -> Floats:
+        calibration = self._calibration
+        return self._shaped(calibration.data.as_listed(calibration.held.mean, np.nan))
+
+    @property
+    def discounted_rows_(self) -> Ints:
+        check_is_fitted(self)
+        found = self._fit.calibration
+        if found is None or found.discounted is None:
+            return np.zeros(0, np.int64)
+        return np.flatnonzero(found.data.as_listed(found.discounted, False).any(axis=1))
+
+    def _once(self, name: str, compute: Callable[[], T]) -> T:
+        check_is_fitted(self)
+        if name not in self._cache:
+            self._cache[name] = compute()
+        value: T = self._cache[name]
+        return value
+
+    @property
+    def _calibration(self) -> Calibration:
+        return self._once(
+            "calibration", lambda: self._fit.calibration or cross_fit(self._fit, self._scheduler())
+        )
+
+    @property
+    def _domain(self) -> Domain:
+        def of_training_rows() -> Domain:
+            data = self._fit.data.take(np.flatnonzero(self._fit.data.role == TRAIN))
+            return Domain(data.x, data.group)
+
+        return self._once("domain", of_training_rows)
+
+    def _per_target(self, values: Floats) -> Floats | float:
+        return float(values[0]) if self._flat else values
 
     @property
     def _ensemble(self) -> Ensemble:
@@ -304,7 +382,7 @@ class NetRegressor(Regressor):
     def _keep(self, fit: Fit, scheduler: Scheduler) -> Self:
         self._fit = fit
         self._cache: dict[str, Any] = {}  # what is computed on first use
-        self.resolved_params_ = dict(vars(fit.settings))
+        self.resolved_params_ = fit.resolved_params()
         self.n_iter_ = fit.epochs
         self.seed_ = fit.seed
         self.backend_ = scheduler.backend.name

@@ -13,11 +13,12 @@ from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.model_selection import ParameterGrid, check_cv
 from sklearn.utils.validation import check_is_fitted
 
-from manyfit.arrays import AnyArray, Floats
+from manyfit.arrays import AnyArray, Bools, Floats
 from manyfit.backends.batch import HELD_OUT, TRAIN, VALIDATION
 from manyfit.regressor import NetRegressor, Regressor, report_divergence, row_number, runs_table
 from manyfit.training.dataset import Dataset
-from manyfit.training.fit import Fit, plan
+from manyfit.training.fit import Fit
+from manyfit.training.plan import FOLDS, plan
 from manyfit.training.scheduler import Scheduler
 from manyfit.training.settings import MOST_RUNS, Settings, one_of, resolve, whole
 from manyfit.training.streams import resolve_seed
@@ -27,7 +28,6 @@ from manyfit.validation import check_inputs, check_rows, check_targets
 Grid = Mapping[str, Sequence[Any]] | Sequence[Mapping[str, Sequence[Any]]]
 
 MOST_CANDIDATES = 100_000
-_FOLDS = 5
 _SHARED = ("ordered", "backend", "n_jobs", "verbose")
 
 
@@ -101,7 +101,7 @@ class NetSweep(MetaEstimatorMixin, Regressor):  # type: ignore[misc]
         winner = draft.best_index_ = draft._choose()
         if folds or leader[0] != winner:
             settings, seed = candidates[winner]
-            fit = scheduler.one(plan(data, settings, seed), settings.n_restarts)
+            fit = scheduler.one(plan(data, settings, seed, scheduler.backend), settings.n_restarts)
         else:
             fit = leader[1]
         summary = draft.summary_
@@ -118,6 +118,14 @@ class NetSweep(MetaEstimatorMixin, Regressor):  # type: ignore[misc]
     def predict(self, X: ArrayLike) -> Floats:
         """The winner's prediction."""
         return self._winner.predict(X)
+
+    def predict_interval(self, X: ArrayLike, coverage: float = 0.9) -> tuple[Floats, Floats]:
+        """The winner's intervals: see `NetRegressor.predict_interval`."""
+        return self._winner.predict_interval(X, coverage)
+
+    def outside_data(self, X: ArrayLike) -> Bools:
+        """True where a row is unlike any training row."""
+        return self._winner.outside_data(X)
 
     def replay(self, row: "int | pd.Series[Any]") -> NetRegressor:
         """Train one row of `runs_` again. Returns a fitted model of that single network."""
@@ -152,7 +160,7 @@ class NetSweep(MetaEstimatorMixin, Regressor):  # type: ignore[misc]
     ) -> list[Dataset]:
         """Empty where the labelled validation rows rank the candidates."""
         if self.cv is None:
-            return [] if (data.role == VALIDATION).any() else data.folds(_FOLDS, seed)
+            return [] if (data.role == VALIDATION).any() else data.folds(FOLDS, seed)
         if isinstance(self.cv, Integral):
             return data.folds(whole("cv", self.cv, 2), seed)
         folds = []
@@ -224,10 +232,12 @@ def _runs(params: pd.DataFrame, fits: list[list[Fit]], folded: bool) -> pd.DataF
     parts: list[dict[str, AnyArray]] = []
     for candidate, by_fold in enumerate(fits):
         for fold, fit in enumerate(by_fold):
-            for part in fit.trained:
+            for part in fit.columns():
                 labels = {"candidate": candidate} | ({"fold": fold} if folded else {})
-                columns = {name: np.full(len(part.job), value) for name, value in labels.items()}
-                parts.append(columns | part.columns())
+                columns = {
+                    name: np.full(len(part["stop"]), value) for name, value in labels.items()
+                }
+                parts.append(columns | part)
     runs = runs_table(parts)
     return pd.concat(
         [params.take(runs["candidate"].to_numpy()).reset_index(drop=True), runs], axis=1

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from manyfit.arrays import Bools, Floats, Ints, Roles
+from manyfit.arrays import AnyArray, Bools, Floats, Ints, Roles
 from manyfit.backends.batch import HELD_OUT, TRAIN
 from manyfit.training.splits import draw_folds, units_of
 
@@ -65,6 +65,10 @@ class Dataset:
             order[tied], keys = rows[among], keys[among]
             repeats[tied[1:]] = (keys[1:] == keys[:-1]).all(axis=1)
         return order, repeats
+
+    def as_listed(self, values: AnyArray, blank: float) -> AnyArray:
+        """Values per row here, for the user's rows in the user's order."""
+        return np.concatenate([values, np.full((1, *values.shape[1:]), blank)])[self.place]
 
     def measured(self, role: int) -> Ints:
         """Per output, how many of the user's rows have this role and a value."""

@@ -2,15 +2,16 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from manyfit.arrays import AnyArray, Floats
 from manyfit.backends.batch import DIVERGED, ROLES, Results
-from manyfit.network import Ensemble, Network
+from manyfit.network import Ensemble
+from manyfit.training.calibration import Calibration
 from manyfit.training.dataset import Dataset
-from manyfit.training.job import Job
-from manyfit.training.scaling import Scaled
+from manyfit.training.job import Job, Outcome
 from manyfit.training.scheduler import Task
 from manyfit.training.settings import Settings
 
@@ -22,6 +23,11 @@ class Trained:
     job: Job
     results: Results  # without weights
     kept: AnyArray  # the runs that are in the model
+
+    @classmethod
+    def of(cls, job: Job, outcome: Outcome) -> "Trained":
+        scores = outcome.results._replace(weights=np.empty((0, 0)))
+        return cls(job, scores, outcome.kept if job.folds is None else outcome.kept[:0])
 
     def in_target_units(self, errors: Floats) -> Floats:
         """Scaled errors (..., outputs) as the mean over the measured outputs; NaN with none."""
@@ -61,6 +67,7 @@ class Fit:
     seed: int
     trained: tuple[Trained, ...]
     ensemble: Ensemble | None  # None if every run diverged
+    calibration: Calibration | None = None  # if it came with the fit
 
     @cached_property
     def runs(self) -> int:
@@ -78,6 +85,30 @@ class Fit:
             for part in self.trained
         )
 
+    @property
+    def first_kept_row(self) -> int:
+        kept = [np.isin(part.job.runs, part.kept) for part in self.trained]
+        return int(np.concatenate(kept).argmax())
+
+    def resolved_params(self) -> dict[str, Any]:
+        params = {name: value for name, value in vars(self.settings).items() if name != "design"}
+        if self.settings.design == "blend":
+            used = [part for part in self.trained if len(part.kept)]
+            for name in ("hidden_layer_sizes", "activation"):
+                params[name] = [getattr(part.job.settings, name) for part in used]
+            params["n_restarts"] = self.runs
+        return params
+
+    def columns(self) -> list[dict[str, AnyArray]]:
+        """The table of runs, a part per job. A blend's runs also name their architecture."""
+        parts = [part.columns() for part in self.trained]
+        for part, columns in zip(self.trained, parts, strict=True):
+            if self.settings.design == "blend":
+                names = "-".join(map(str, part.job.sizes)), *part.job.settings.activation[:1]
+                columns["network"] = np.full(len(part.job), " ".join(names), object)
+                columns["in_model"] = np.isin(columns["restart"], part.kept)
+        return parts
+
     def replay(self, row: int) -> Task["Fit"]:
         """Trains one run again, with its history. `row` counts through all jobs' runs."""
         for part in self.trained:
@@ -85,19 +116,11 @@ class Fit:
                 break
             row -= len(part.job)
         only, epochs = part.job.runs[row : row + 1], int(part.results.epochs[row])
-        return _train(replace(part.job, only=only, history_epochs=epochs + 1))
+        return train(replace(part.job, only=only, history_epochs=epochs + 1))
 
 
-def plan(data: Dataset, settings: Settings, seed: int) -> Task[Fit]:
-    scaled = Scaled.of(data, settings.scaling, settings.output_activation)
-    job = Job(data, scaled, settings, seed)
-    if isinstance(settings.init, Network) and settings.output_activation != "identity":
-        job = replace(job, scaled=scaled.with_output_of(settings.init, data.y))
-    return (yield from _train(job))
-
-
-def _train(job: Job) -> Task[Fit]:
-    ((results, kept, _),) = yield [job]
-    ensemble = Ensemble.of(job.stack(results.weights)) if len(kept) else None
-    trained = Trained(job, results._replace(weights=np.empty((0, 0))), kept)
-    return Fit(job.data, job.settings, job.seed, (trained,), ensemble)
+def train(job: Job) -> Task[Fit]:
+    (outcome,) = yield [job]
+    ensemble = Ensemble.of(job.stack(outcome.results.weights)) if len(outcome.kept) else None
+    settings = replace(job.settings, n_restarts=len(job), design="given")
+    return Fit(job.data, settings, job.seed, (Trained.of(job, outcome),), ensemble)

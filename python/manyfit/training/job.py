@@ -26,10 +26,11 @@ from manyfit.training.splits import draw_validation
 from manyfit.training.starts import draw_starts
 from manyfit.training.streams import Purpose, uniforms
 
-MOST_WEIGHTS = {"lm": 10_000, "bayes": 10_000, "sgd": 5_000_000, "adam": 5_000_000}
+MOST_WEIGHTS = {"lm": 100_000, "bayes": 100_000, "sgd": 5_000_000, "adam": 5_000_000}
+MOST_EQUATIONS = 10_000  # A system of this size takes about 2 GB.
 MOST_KEPT_WEIGHTS = 250_000_000  # 2 GB
 _CHUNK_NUMBERS = 4_000_000  # of starts and splits, drawn at one time
-_PRODUCTS_PER_SECOND = 3e10  # A rough speed is enough to size chunks.
+_PRODUCTS_PER_SECOND = 5e10  # A rough speed is enough to size chunks.
 
 
 class Outcome(NamedTuple):
@@ -45,11 +46,11 @@ class Evidence(NamedTuple):
 
     first_decay: float = 0.05
     start: int = 5
-    every: int = 1
+    every: int = 3
     prior_count: float = 0.5
     input_prior: float = 0.125
     prior: float = 0.125
-    noise_caution: float = 1.0
+    caution: float = 1.4
     down: float = 1 / 3
     up: float = 5.0
     per_input: bool = True
@@ -65,7 +66,7 @@ class Job:
     seed: int
     folds: Roles | None = None  # Run k holds out fold k % len(folds).
     evidence: Evidence = Evidence()  # noqa: RUF009 (immutable)
-    only: range | None = None  # to train some runs again
+    only: range | None = None  # other runs than the first n_restarts
     history_epochs: int = 0
 
     def __post_init__(self) -> None:
@@ -75,6 +76,15 @@ class Job:
             raise ValueError(
                 f"A {'-'.join(map(str, self.sizes))} network has {self.n_weights:,} weights, and "
                 f"solver={settings.solver!r} takes at most {most:,}. Use fewer units{way_out}."
+            )
+        if (
+            settings.solver in ("lm", "bayes")
+            and min(self.n_weights, self.data.y.size) > MOST_EQUATIONS
+        ):
+            raise ValueError(
+                f"{self.n_weights:,} weights on {self.data.y.size:,} target values are too many for "
+                f"solver={settings.solver!r}: one of the two must be at most {MOST_EQUATIONS:,}. "
+                "Use fewer units or solver='adam'."
             )
         if settings.combine == "average" and self.n_weights * len(self) > MOST_KEPT_WEIGHTS:
             raise ValueError(
@@ -206,7 +216,7 @@ class Job:
         opens_group = is_bias.copy()
         opens_group[1:] |= is_bias[:-1]
         opens_group[: fans[0] if self.evidence.per_input else 1] = True
-        prior = np.full(len(is_bias), self.evidence.prior)
+        prior = np.full(len(is_bias), self.evidence.prior, float)
         prior[: fans[0] - 1] = self.evidence.input_prior
         if self.settings.solver == "bayes":
             decay = np.full(len(is_bias), self.evidence.first_decay)
@@ -234,5 +244,5 @@ class Job:
             evidence_start=evidence.start,
             evidence_every=evidence.every,
             prior_count=evidence.prior_count,
-            noise_caution=evidence.noise_caution,
+            noise_caution=evidence.caution,
         )

@@ -17,6 +17,23 @@ def predict(ensemble: Ensemble, x: Floats, scheduler: Scheduler) -> Floats:
         parts = [scheduler.backend.predict(stack, x[rows]) for stack in ensemble.stacks]
         out[rows] = parts[0] if len(parts) == 1 else (parts * ensemble.shares[:, None]).sum(axis=0)
 
-    weights = sum(stack.weights.size for stack in ensemble.stacks)
-    scheduler.over_rows(work, len(x), weights * _WEIGHT_SECONDS)
+    scheduler.over_rows(work, len(x), _row_seconds(ensemble))
     return out
+
+
+def spread(ensemble: Ensemble, x: Floats, scheduler: Scheduler) -> tuple[Floats, Floats]:
+    """The prediction and the networks' variance about it, each (rows, outputs)."""
+    mean = predict(ensemble, x, scheduler)
+    variance = np.zeros_like(mean)
+
+    def work(rows: slice) -> None:
+        for stack, share in zip(ensemble.stacks, ensemble.shares, strict=True):
+            each = scheduler.backend.predict(stack, x[rows], each=True)
+            variance[rows] += share * ((each - mean[rows]) ** 2).mean(axis=0)
+
+    scheduler.over_rows(work, len(x), _row_seconds(ensemble))
+    return mean, variance
+
+
+def _row_seconds(ensemble: Ensemble) -> float:
+    return _WEIGHT_SECONDS * sum(stack.weights.size for stack in ensemble.stacks)

@@ -35,7 +35,7 @@ _AUTO: dict[str, dict[str, Any]] = {
         "n_restarts": 8,
         "early_stopping": False,
         "n_iter_no_change": 6,
-        "max_iter": 150,
+        "max_iter": 200,
         "tol": 1e-5,
         "damping": 5e-3,
         "init": "glorot",
@@ -73,6 +73,7 @@ class Settings:
     batch_size: int
     scaling: Method
     init: str | Network
+    design: str  # "given", or for bayes "sized" by the data, or the default "blend"
 
     @property
     def activations(self) -> tuple[str, ...]:
@@ -113,7 +114,15 @@ def resolve(given: Mapping[str, Any]) -> Settings:
         batch_size=whole("batch_size", p["batch_size"], 1),
         scaling=_scaling(p["scaling"]),
         init=p["init"],
+        design=_design(given),
     )
+
+
+def _design(given: Mapping[str, Any]) -> str:
+    is_open = is_auto(given["hidden_layer_sizes"]) and isinstance(given["activation"], str)
+    if given["solver"] != "bayes" or not is_open or isinstance(given["init"], Network):
+        return "given"
+    return "blend" if is_auto(given["n_restarts"]) and given["combine"] == "average" else "sized"
 
 
 def one_of(name: str, value: object, choices: Collection[str], more: str = "") -> str:

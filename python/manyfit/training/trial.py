@@ -10,7 +10,8 @@ from manyfit.arrays import Floats
 from manyfit.backends.batch import ROLES, TRAIN
 from manyfit.training import prediction
 from manyfit.training.dataset import Dataset
-from manyfit.training.fit import Fit, plan
+from manyfit.training.fit import Fit
+from manyfit.training.plan import plan
 from manyfit.training.scheduler import Scheduler, Task, together
 from manyfit.training.settings import Settings
 
@@ -57,13 +58,13 @@ class Trial:
 
     def without_weights(self) -> list[Fit]:
         """Enough to list the runs and to replay any of them."""
-        return [replace(fit, ensemble=None) for fit in self.fits]
+        return [replace(fit, ensemble=None, calibration=None) for fit in self.fits]
 
 
 def try_candidate(
     folds: Sequence[Dataset], settings: Settings, seed: int, scheduler: Scheduler
 ) -> Task[Trial]:
-    fits = yield from together([plan(fold, settings, seed) for fold in folds])
+    fits = yield from together([plan(fold, settings, seed, scheduler.backend) for fold in folds])
     alone = replace(scheduler, threads=1)  # The other threads are training.
     predicted = [
         np.full(fit.data.y.shape, np.nan)

@@ -1,0 +1,107 @@
+"""Finds targets that are plainly wrong, such as a slipped decimal point or a code for "missing".
+
+A large residual is not enough, since the most informative row of a small table often has one. A
+value is discounted only if it is far outside the scatter of similar rows, and if the other rows are
+predicted better without it.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.ndimage import median_filter
+
+from manyfit.arrays import Bools, Floats, Roles
+from manyfit.backends import Backend
+from manyfit.training.dataset import Dataset
+from manyfit.training.holdout import HeldOut
+from manyfit.training.job import Job
+from manyfit.training.kinds import SHALLOW, SPARSE_LINEAR
+from manyfit.training.scaling import Scaled
+from manyfit.training.scheduler import Task
+from manyfit.training.settings import Settings
+
+_FEWEST_ROWS = 12
+_MOST_SHARE = 0.15  # More than this is a second population, not a few slips.
+_LIMIT = 5.0  # local standard deviations
+_LEAST_SIZE = 1.25  # of the target's own spread
+_GAIN = 0.85  # The other rows' MSE must fall to this share.
+_ROUNDS = 3  # Large errors hide smaller ones.
+_MAD_TO_SD = 1.4826
+
+
+def without(data: Dataset, cells: Bools) -> Dataset:
+    return replace(data, y=np.where(cells, np.nan, data.y))
+
+
+def find_gross_errors(
+    data: Dataset, settings: Settings, seed: int, folds: Roles, backend: Backend
+) -> Task[Bools]:
+    """(rows, outputs)"""
+    found = np.zeros(data.y.shape, bool)
+    if len(data.training_units()) < _FEWEST_ROWS:
+        return found
+    held = yield from _pilot(data, settings, seed, folds, backend)
+    for _ in range(_ROUNDS):
+        suspects = np.column_stack([_suspects(data, held, o) for o in range(found.shape[1])])
+        if (suspects == found).all():
+            break
+        retried = yield from _pilot(without(data, suspects), settings, seed, folds, backend)
+        others = data.weight[:, None] * ~(suspects | found)
+        before, after = (
+            np.nansum(others * (data.y - h.mean) ** 2, axis=0) for h in (held, retried)
+        )
+        # Clearing a suspect needs no gain.
+        stands = (after < _GAIN * before) | ~(suspects & ~found).any(axis=0)
+        if (np.where(stands, suspects, found) == found).all():
+            break
+        found = np.where(stands, suspects, found)
+        held = HeldOut._make(np.where(stands, *pair) for pair in zip(retried, held, strict=True))
+    return found
+
+
+def _pilot(
+    data: Dataset, settings: Settings, seed: int, folds: Roles, backend: Backend
+) -> Task[HeldOut]:
+    """Per output, the better of a linear model and a small network."""
+    scaled = Scaled.of(data, settings.scaling, settings.output_activation)
+    jobs = []
+    for kind, members in ((SPARSE_LINEAR, 1), (SHALLOW, 2)):
+        own = kind.settings(settings, scaled, data)
+        hidden = tuple(min(units, 8) for units in own.hidden_layer_sizes)
+        own = replace(own, hidden_layer_sizes=hidden, n_restarts=members * len(folds), max_iter=40)
+        jobs.append(Job(data, scaled, own, seed, folds, kind.evidence))
+    outcomes = yield jobs
+    line, net = (HeldOut.of(*pair, backend) for pair in zip(jobs, outcomes, strict=True))
+    errors = [np.nansum(np.abs(data.y - held.mean), axis=0) for held in (line, net)]
+    return HeldOut._make(np.where(errors[0] <= errors[1], *p) for p in zip(line, net, strict=True))
+
+
+def _suspects(data: Dataset, held: HeldOut, output: int) -> Bools:
+    suspects = np.zeros(len(data.y), bool)
+    rows = np.flatnonzero(~np.isnan(data.y[:, output] + held.mean[:, output]))
+    if len(rows) < _FEWEST_ROWS:
+        return suspects
+    y, predicted = data.y[rows, output], held.mean[rows, output]
+    size = np.abs(_off_the_drift(y - predicted, data, rows))
+    by_level = np.argsort(predicted)
+    local = np.empty(len(rows))
+    local[by_level] = median_filter(size[by_level], int(np.clip(len(rows) // 10, 11, 101)) | 1)
+    scatter = _MAD_TO_SD * np.maximum(local, np.median(size))
+    far = size > _LIMIT * np.sqrt(scatter**2 + held.variance[rows, output])
+    if 0 < far.mean() <= _MOST_SHARE:
+        suspects[rows] = far & (size > _LEAST_SIZE * y[~far].std())
+    return suspects
+
+
+def _off_the_drift(residuals: Floats, data: Dataset, rows: np.ndarray) -> Floats:
+    """An error shared by a whole run, or by a stretch of time, is no slip."""
+    if data.group is None and not data.ordered:
+        return np.asarray(residuals - np.median(residuals))
+    drift = np.full(len(rows), np.median(residuals))
+    group = np.zeros(len(rows)) if data.group is None else data.group[rows]
+    order = np.argsort(group, kind="stable")
+    for members in np.split(order, np.flatnonzero(np.diff(group[order])) + 1):
+        if len(members) >= 5:
+            own = residuals[members]
+            drift[members] = median_filter(own, 15) if data.ordered else np.median(own)
+    return residuals - drift

@@ -1,0 +1,62 @@
+"""From settings to the task that fits them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from manyfit import metrics
+from manyfit.backends import Backend
+from manyfit.backends.batch import HELD_OUT, TRAIN
+from manyfit.network import Ensemble, Network
+from manyfit.training import prediction
+from manyfit.training.blend import blend
+from manyfit.training.calibration import Calibration
+from manyfit.training.dataset import Dataset
+from manyfit.training.fit import Fit, train
+from manyfit.training.holdout import HeldOut
+from manyfit.training.job import Job
+from manyfit.training.kinds import DEEP
+from manyfit.training.scaling import Scaled
+from manyfit.training.scheduler import Scheduler, Task, together
+from manyfit.training.settings import Settings
+
+FOLDS = 5
+_MOST_AVERAGED = 32  # in a refit; a larger average has nearly the same error
+
+
+def plan(data: Dataset, settings: Settings, seed: int, backend: Backend) -> Task[Fit]:
+    if settings.design == "blend":
+        return (yield from blend(data, settings, seed, backend))
+    scaled = Scaled.of(data, settings.scaling, settings.output_activation)
+    if settings.design == "sized":
+        settings = replace(DEEP.settings(settings, scaled, data), design="given")
+    job = Job(data, scaled, settings, seed)
+    if isinstance(settings.init, Network) and settings.output_activation != "identity":
+        job = replace(job, scaled=scaled.with_output_of(settings.init, data.y))
+    return (yield from train(job))
+
+
+def cross_fit(fit: Fit, scheduler: Scheduler) -> Calibration:
+    """Repeats the whole fit, its choice among restarts included, with each fold left out."""
+    data, settings = fit.data.take(np.flatnonzero(fit.data.role != HELD_OUT)), fit.settings
+    if settings.combine == "average":
+        settings = replace(settings, n_restarts=min(settings.n_restarts, _MOST_AVERAGED))
+    folds = data.folds(FOLDS, fit.seed)
+    tasks = [plan(fold, settings, fit.seed, scheduler.backend) for fold in folds]
+    held = HeldOut.blank(data.y)
+    stacks = []
+    for refit in scheduler.one(together(tasks), len(folds) * settings.n_restarts):
+        if refit.ensemble is None:
+            raise ValueError("Training diverged on a fold, so there is no held-out error.")
+        rows = refit.data.role == HELD_OUT
+        held.mean[rows], held.variance[rows] = prediction.spread(
+            refit.ensemble, data.x[rows], scheduler
+        )
+        stacks += refit.ensemble.stacks
+    if settings.combine == "average" and settings.n_restarts > 1:
+        return Calibration(data, held)
+    committee = Ensemble(tuple(stacks), np.full((len(stacks), data.y.shape[1]), 1 / len(stacks)))
+    rows = data.role == TRAIN
+    variance = prediction.spread(committee, data.x[rows], scheduler)[1]
+    usual = metrics.weighted_mean(variance, data.weight[rows])
+    return Calibration(data, held, committee=committee, usual_variance=usual)
