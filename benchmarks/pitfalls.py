@@ -64,3 +64,9 @@ CASES = [
     skewed_target,
     wide_table,
 ]
+
+
+def parts(case, draws=10):
+    for seed in range(draws):
+        x, y, test_x, test_y = case(np.random.default_rng(seed))
+        yield x, y, None, test_x, test_y

@@ -43,7 +43,7 @@ def published(folder: Path):
 
 
 def cross_validated(folder: Path, seed=0):
-    """Five folds of each target of the other tables. Whole runs are held out where there are any."""
+    """Five folds of each target of the other tables. Whole runs are held out, if there are any."""
     skipped = {*json.loads((folder / "uci_splits.json").read_text())["test_rows"], *TIME_SERIES}
     for name, entry, table, x in _tables(folder):
         if name in skipped:

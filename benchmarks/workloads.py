@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from sklearn.base import clone
 
 import manyfit as mf
 
@@ -65,3 +66,9 @@ WORKLOADS = [
     Workload("W6", (8, 20, 1), 5000, 4),
     Workload("W7", (5, 6, 6, 6, 6, 6, 6, 1), 21, 256, solver="sgd", epochs=1500),
 ]
+
+
+def starts_of(estimator, x, y, **fit_params):
+    """The starting weights that this estimator would use, (restarts, weights)."""
+    untrained = clone(estimator).set_params(max_iter=0, combine="average").fit(x, y, **fit_params)
+    return np.array([network.weights for network in untrained.networks_])

@@ -34,8 +34,9 @@ def test_backends_agree_through_the_first_tunings(backend, rows, outputs):
 def test_an_idle_input_is_switched_off(backend):
     X, y = process(150, 2)
     X = np.c_[X, np.random.default_rng(5).uniform(-1, 1, 150)]
-    slopes = np.abs(bayes(combine="best", backend=backend).fit(X, y).coefs_[0]).sum(axis=1)
-    assert slopes[2] < 0.15 * slopes[:2].max()
+    (network,) = bayes(combine="best", backend=backend).fit(X, y).networks_
+    slopes = np.abs(network.input_gradient(X)).mean(axis=(0, 1))
+    assert slopes[2] < 0.05 * slopes[:2].min()
 
 
 def test_a_noisy_output_does_not_spoil_a_clean_one(backend):

@@ -39,7 +39,7 @@ def assert_follows_reference(backend, start, rows, alpha, epochs=5):
 @pytest.mark.parametrize(("sizes", "rows"), SHAPES)
 @pytest.mark.parametrize("alpha", [0, 0.02])
 def test_first_epochs_match_numpy(backend, sizes, rows, alpha):
-    names = ["tanh", "logistic"][: len(sizes) - 2] + ["logistic" if sizes[-1] != 1 else "identity"]
+    names = [*["tanh", "logistic"][: len(sizes) - 2], "logistic" if sizes[-1] > 1 else "identity"]
     assert_follows_reference(
         backend,
         random_network(sizes, names),

@@ -56,7 +56,7 @@ def test_rows_that_a_splitter_leaves_out_are_not_used():
 def test_default_folds_respect_groups_and_order(ordered):
     groups = np.arange(60) // 6
     sweep = mf.NetSweep(lm(ordered=ordered), GRID).fit(*process(), groups=groups)
-    roles = np.array([fit.data.role[fit.data.place] for _, fit in sweep._fits[:5]])
+    roles = np.array([fold.role[fold.place] for fold in sweep._plans[2]])
     assert ((roles == HELD_OUT).sum(axis=0) == 1).all()
     for role in roles:
         assert not set(groups[role == TRAIN]) & set(groups[role == HELD_OUT])
@@ -104,6 +104,13 @@ def test_any_run_replays():
         again = sweep.replay(row)
         assert again.runs_.loc[0, "held_out_mse"] == sweep.runs_.loc[row, "held_out_mse"]
         assert again.hidden_layer_sizes == sweep.runs_.loc[row, "hidden_layer_sizes"]
+
+
+def test_a_run_of_a_blend_replays():
+    sweep = mf.NetSweep(mf.NetRegressor(max_iter=10), {"hidden_layer_sizes": ["auto", 2]}, cv=2)
+    runs = sweep.fit(*process()).runs_
+    row = runs.index[runs["in_model"]][-1]
+    assert sweep.replay(row).runs_.loc[0, "train_mse"] == runs.loc[row, "train_mse"]
 
 
 def test_a_diverged_candidate_ranks_last():

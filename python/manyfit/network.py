@@ -32,7 +32,7 @@ def count_weights(sizes: Sequence[int]) -> int:
 
 
 def layers_of(weights: Floats, sizes: Sequence[int]) -> list[Floats]:
-    """Views of flat weights (..., P) as one (..., inputs + 1, units) block per layer, biases last."""
+    """Views of flat weights (..., P) as an (..., inputs + 1, units) block a layer, biases last."""
     blocks, first = [], 0
     for inputs, units in pairwise(sizes):
         last = first + (inputs + 1) * units
@@ -116,7 +116,7 @@ class Network:
 
     @property
     def weights(self) -> Floats:
-        """All weights in the order of `jacobian`: each layer's coefs in C order, then intercepts."""
+        """In the order of `jacobian`: each layer's coefs in C order, then intercepts."""
         layers = zip(self.coefs, self.intercepts, strict=True)
         return np.concatenate([part.ravel() for layer in layers for part in layer])
 
@@ -186,9 +186,12 @@ class Stack:
     output_offset: Floats
 
     @classmethod
-    def of(cls, network: Network) -> "Stack":
-        scaling = network.output_scale, network.output_offset
-        return cls(network.sizes, network.activations, network.weights[None], *scaling)
+    def of(cls, *networks: Network) -> "Stack":
+        kinds = {(n.sizes, n.activations, *n.output_scale, *n.output_offset) for n in networks}
+        if len(kinds) != 1:
+            raise ValueError("A stack's networks must share their architecture and output scaling.")
+        first, weights = networks[0], np.array([network.weights for network in networks])
+        return cls(first.sizes, first.activations, weights, first.output_scale, first.output_offset)
 
     def __len__(self) -> int:
         return len(self.weights)

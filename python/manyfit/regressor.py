@@ -2,44 +2,35 @@
 
 import copy
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from numbers import Integral
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics import r2_score
-from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from manyfit import backends
-from manyfit.arrays import AnyArray, Bools, Floats, Ints
+from manyfit.arrays import AnyArray, Floats, Ints
 from manyfit.backends.batch import STOPS, TRAIN
-from manyfit.domain import Domain
+from manyfit.base import Regressor
 from manyfit.network import Ensemble, Network
 from manyfit.training import prediction
 from manyfit.training.calibration import Calibration
-from manyfit.training.fit import Fit
+from manyfit.training.dataset import Dataset
+from manyfit.training.fit import Fit, joined
 from manyfit.training.plan import cross_fit, plan
-from manyfit.training.scheduler import Scheduler, count_threads
-from manyfit.training.settings import Settings, real, resolve
+from manyfit.training.scheduler import Scheduler, Task, count_threads
+from manyfit.training.settings import Settings, resolve
 from manyfit.training.streams import RandomState, resolve_seed
-from manyfit.validation import check_inputs, check_rows, check_targets, check_weights, target_names
-
-T = TypeVar("T")
+from manyfit.validation import check_inputs, check_rows, check_targets
 
 _STOP = pd.CategoricalDtype(STOPS)
 
 
 def runs_table(parts: Sequence[dict[str, AnyArray]]) -> pd.DataFrame:
-    """Joins the columns of several jobs. One that a job lacks is NaN there."""
-    columns: dict[str, Any] = {
-        name: np.concatenate([p.get(name, np.full(len(p["stop"]), np.nan)) for p in parts])
-        for name in {name: None for part in parts for name in part}
-    }
+    columns: dict[str, Any] = joined(parts)
     columns["stop"] = pd.Categorical.from_codes(columns["stop"], dtype=_STOP)
     return pd.DataFrame(columns, copy=False)
 
@@ -59,32 +50,6 @@ def report_divergence(diverged: int, runs: int, failed: bool) -> None:
     if diverged:
         message = f"{diverged} of {runs} runs diverged and were left out. {advice}"
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
-
-
-class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
-    """What manyfit's estimators share: several targets, which may have gaps, and groups."""
-
-    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
-
-    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """R², averaged over the targets. Each is scored on the rows where it was measured."""
-        predicted = self.predict(X)
-        rows = len(predicted)
-        predicted, y = predicted.reshape(rows, -1), check_targets(y, rows).reshape(rows, -1)
-        if y.shape != predicted.shape:
-            raise ValueError(f"y has {y.shape[1]} columns, but the model has {predicted.shape[1]}.")
-        weight = check_weights(sample_weight, rows)
-        scores = [
-            r2_score(y[measured, o], predicted[measured, o], sample_weight=weight[measured])
-            for o, measured in enumerate(~np.isnan(y.T))
-            if measured.any()
-        ]
-        return float(np.mean(scores))
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
-        return tags
 
 
 class NetRegressor(Regressor):
@@ -145,8 +110,8 @@ class NetRegressor(Regressor):
     coefs_, intercepts_, history_
         Only when one network is kept.
     resolved_params_ : dict
-    n_iter_ : int
-        Epochs of the longest kept run.
+    n_iter_, best_epoch_ : int
+        The epochs run, and the epoch whose weights were kept; of several networks, the largest.
     seed_ : int
     backend_ : str
     """
@@ -237,39 +202,14 @@ class NetRegressor(Regressor):
         seed = resolve_seed(self.random_state)
         fit = scheduler.one(plan(data, settings, seed, scheduler.backend), settings.n_restarts)
         report_divergence(fit.diverged, fit.runs, fit.ensemble is None)
-        draft._learn_targets(y, targets)
+        draft._learn_targets(X, y, targets)
         self.__dict__ = draft._keep(fit, scheduler).__dict__
         return self
 
-    def predict(self, X: ArrayLike) -> Floats:
-        """The prediction, shaped like the `y` of `fit`."""
-        ensemble, x = self._ensemble, check_inputs(self, X, reset=False)
-        return self._shaped(prediction.predict(ensemble, x, self._scheduler()))
-
-    def predict_interval(self, X: ArrayLike, coverage: float = 0.9) -> tuple[Floats, Floats]:
-        """Bounds (low, high) that hold a new measurement with probability `coverage`.
-
-        They come from held-out residuals, and widen where the networks disagree. They say nothing
-        about rows that `outside_data` flags. Unless the model is the default blend, the first call
-        repeats the fit on five folds.
-        """
-        coverage = real("coverage", coverage, positive=True, below=1)
-        ensemble, x = self._ensemble, check_inputs(self, X, reset=False)
-        calibration, scheduler = self._calibration, self._scheduler()
-        middle, variance = prediction.spread(ensemble, x, scheduler)
-        if calibration.committee:
-            variance = prediction.spread(calibration.committee, x, scheduler)[1]
-        half = calibration.half_width(variance, coverage)
-        return self._shaped(middle - half), self._shaped(middle + half)
-
-    def outside_data(self, X: ArrayLike) -> Bools:
-        """True where a row is unlike any training row, past the ranges or in an empty corner."""
-        return self._domain.outside(check_inputs(self, X, reset=False))
-
     def replay(self, row: "int | pd.Series[Any]") -> Self:
         """Train one row of `runs_` again. Returns a fitted model of that single network."""
-        check_is_fitted(self)
-        return self._replayed(self._fit, row_number(row, self._fit.runs))
+        fit = self._trained_fit
+        return self._replayed(fit.replay(row_number(row, fit.runs)))
 
     @property
     def networks_(self) -> list[Network]:
@@ -289,7 +229,7 @@ class NetRegressor(Regressor):
 
     @property
     def runs_(self) -> pd.DataFrame:
-        return self._once("runs", lambda: runs_table(self._fit.columns()))
+        return self._once("runs", lambda: runs_table([self._fit.columns()]))
 
     @property
     def history_(self) -> pd.DataFrame:
@@ -319,18 +259,11 @@ class NetRegressor(Regressor):
 
     @property
     def discounted_rows_(self) -> Ints:
-        check_is_fitted(self)
+        self._require_fitted()
         found = self._fit.calibration
         if found is None or found.discounted is None:
             return np.zeros(0, np.int64)
         return np.flatnonzero(found.data.as_listed(found.discounted, False).any(axis=1))
-
-    def _once(self, name: str, compute: Callable[[], T]) -> T:
-        check_is_fitted(self)
-        if name not in self._cache:
-            self._cache[name] = compute()
-        value: T = self._cache[name]
-        return value
 
     @property
     def _calibration(self) -> Calibration:
@@ -338,21 +271,34 @@ class NetRegressor(Regressor):
             "calibration", lambda: self._fit.calibration or cross_fit(self._fit, self._scheduler())
         )
 
-    @property
-    def _domain(self) -> Domain:
-        def of_training_rows() -> Domain:
-            data = self._fit.data.take(np.flatnonzero(self._fit.data.role == TRAIN))
-            return Domain(data.x, data.group)
+    def _predict(self, x: Floats) -> Floats:
+        return prediction.predict(self._ensemble, x, self._scheduler())
 
-        return self._once("domain", of_training_rows)
+    def _interval(self, x: Floats, coverage: float) -> tuple[Floats, Floats]:
+        calibration, scheduler = self._calibration, self._scheduler()
+        middle, variance = prediction.spread(self._ensemble, x, scheduler)
+        if calibration.committee:
+            variance = prediction.spread(calibration.committee, x, scheduler)[1]
+        half = calibration.half_width(variance, coverage)
+        return middle - half, middle + half
+
+    @property
+    def _training(self) -> Dataset:
+        return self._once("training", lambda: self._fit.data.having(TRAIN))
 
     def _per_target(self, values: Floats) -> Floats | float:
         return float(values[0]) if self._flat else values
 
     @property
+    def _trained_fit(self) -> Fit:
+        self._require_fitted()
+        if not self._fit.trained:
+            raise ValueError("A loaded model cannot train its runs again. Fit it with its seed_.")
+        return self._fit
+
+    @property
     def _ensemble(self) -> Ensemble:
-        if "_fit" not in vars(self):
-            check_is_fitted(self)
+        self._require_fitted()
         assert self._fit.ensemble is not None
         return self._fit.ensemble
 
@@ -371,24 +317,16 @@ class NetRegressor(Regressor):
         backend = backends.load(self.backend)
         return Scheduler(backend, count_threads(self.n_jobs), bool(self.verbose))
 
-    def _learn_targets(self, given: ArrayLike, targets: Floats) -> None:
-        self._flat = targets.ndim == 1
-        self.n_outputs_ = 1 if self._flat else targets.shape[1]
-        self.target_names_ = target_names(given)
-
-    def _shaped(self, values: AnyArray) -> AnyArray:
-        return values[:, 0] if self._flat else values
-
     def _keep(self, fit: Fit, scheduler: Scheduler) -> Self:
         self._fit = fit
-        self._cache: dict[str, Any] = {}  # what is computed on first use
+        self._cache = {}
         self.resolved_params_ = fit.resolved_params()
-        self.n_iter_ = fit.epochs
+        self.n_iter_, self.best_epoch_ = fit.most("epochs"), fit.most("best_epoch")
         self.seed_ = fit.seed
         self.backend_ = scheduler.backend.name
         return self
 
-    def _replayed(self, fit: Fit, row: int) -> Self:
+    def _replaying(self) -> Scheduler:
         """Equal bits need the backend that trained, whatever `backend` says now."""
         try:
             backend = backends.load(self.backend_)
@@ -396,8 +334,11 @@ class NetRegressor(Regressor):
             backend = backends.load()
             message = f"The run is replayed on {backend.name} and may end elsewhere: {error}"
             warnings.warn(message, stacklevel=3)
-        scheduler = Scheduler(backend, count_threads(self.n_jobs))
-        single = scheduler.one(fit.replay(row))
+        return Scheduler(backend, count_threads(self.n_jobs))
+
+    def _replayed(self, task: Task[Fit]) -> Self:
+        scheduler = self._replaying()
+        single = scheduler.one(task)
         if single.ensemble is None:
             raise ValueError("That run diverged, so it has no network to replay.")
         return copy.copy(self)._keep(single, scheduler)

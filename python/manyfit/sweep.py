@@ -11,18 +11,19 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.model_selection import ParameterGrid, check_cv
-from sklearn.utils.validation import check_is_fitted
 
-from manyfit.arrays import AnyArray, Bools, Floats
+from manyfit import metrics
+from manyfit.arrays import AnyArray, Floats
 from manyfit.backends.batch import HELD_OUT, TRAIN, VALIDATION
-from manyfit.regressor import NetRegressor, Regressor, report_divergence, row_number, runs_table
+from manyfit.base import Regressor
+from manyfit.regressor import NetRegressor, report_divergence, row_number, runs_table
 from manyfit.training.dataset import Dataset
 from manyfit.training.fit import Fit
-from manyfit.training.plan import FOLDS, plan
+from manyfit.training.plan import FOLDS, plan, replay
 from manyfit.training.scheduler import Scheduler
 from manyfit.training.settings import MOST_RUNS, Settings, one_of, resolve, whole
 from manyfit.training.streams import resolve_seed
-from manyfit.training.trial import try_candidate
+from manyfit.training.trial import anova, try_candidate
 from manyfit.validation import check_inputs, check_rows, check_targets
 
 Grid = Mapping[str, Sequence[Any]] | Sequence[Mapping[str, Sequence[Any]]]
@@ -46,6 +47,8 @@ class NetSweep(MetaEstimatorMixin, Regressor):  # type: ignore[misc]
         without any, five folds.
     select : "error", "bic" or callable
         A callable gets `summary_` without its test columns, and returns the winner's index.
+    specification : (low, high) or one such pair per output, optional
+        Adds to `summary_` the share of rows inside these limits.
 
     Attributes
     ----------
@@ -67,11 +70,13 @@ class NetSweep(MetaEstimatorMixin, Regressor):  # type: ignore[misc]
         *,
         cv: Any = None,
         select: str | Callable[[pd.DataFrame], int] = "error",
+        specification: ArrayLike | None = None,
     ) -> None:
         self.estimator = estimator
         self.param_grid = param_grid
         self.cv = cv
         self.select = select
+        self.specification = specification
 
     def fit(
         self,
@@ -93,6 +98,7 @@ class NetSweep(MetaEstimatorMixin, Regressor):  # type: ignore[misc]
         scheduler = best._scheduler()
         x = check_inputs(draft, X, reset=True)
         targets = check_targets(y, len(x))
+        draft._learn_targets(X, y, targets)
         listed = check_rows(x, targets, sample_weight, groups, subset, best.ordered)
         data = listed.tidy()
         folds = self._folds(listed, data, groups, draft.seed_)
@@ -108,38 +114,39 @@ class NetSweep(MetaEstimatorMixin, Regressor):  # type: ignore[misc]
         report_divergence(summary["diverged"].sum(), summary["runs"].sum(), fit.ensemble is None)
 
         check_inputs(best, X, reset=True)
-        best._learn_targets(y, targets)
+        best._learn_targets(X, y, targets)
         draft.best_params_ = grid[winner]
         draft.best_estimator_ = best.set_params(**grid[winner])._keep(fit, scheduler)
         draft.backend_ = scheduler.backend.name
         self.__dict__ = draft.__dict__
         return self
 
-    def predict(self, X: ArrayLike) -> Floats:
-        """The winner's prediction."""
-        return self._winner.predict(X)
-
-    def predict_interval(self, X: ArrayLike, coverage: float = 0.9) -> tuple[Floats, Floats]:
-        """The winner's intervals: see `NetRegressor.predict_interval`."""
-        return self._winner.predict_interval(X, coverage)
-
-    def outside_data(self, X: ArrayLike) -> Bools:
-        """True where a row is unlike any training row."""
-        return self._winner.outside_data(X)
-
     def replay(self, row: "int | pd.Series[Any]") -> NetRegressor:
         """Train one row of `runs_` again. Returns a fitted model of that single network."""
         model = copy.copy(self._winner)
-        ends = np.cumsum([fit.runs for _, fit in self._fits])
-        number = row_number(row, ends[-1])
-        place = int(np.searchsorted(ends, number, side="right"))
-        params, fit = self._fits[place]
-        model.set_params(**self.estimator.get_params() | params)
-        return model._replayed(fit, number - ends[place] + fit.runs)
+        run = self.runs_.iloc[number := row_number(row, len(self.runs_))]
+        if not hasattr(self, "_plans"):
+            raise ValueError("A loaded model cannot train its runs again. Fit it with its seed_.")
+        grid, candidates, folds = self._plans
+        candidate, fold = int(run["candidate"]), int(run.get("fold", 0))
+        own = (self.runs_["candidate"] == candidate) & (self.runs_.get("fold", 0) == fold)
+        model.set_params(**self.estimator.get_params() | grid[candidate])
+        task = plan(folds[fold], *candidates[candidate], model._replaying().backend)
+        return model._replayed(replay(task, number - int(own.argmax()), int(run["epochs"])))
+
+    def _predict(self, x: Floats) -> Floats:
+        return self._winner._predict(x)
+
+    def _interval(self, x: Floats, coverage: float) -> tuple[Floats, Floats]:
+        return self._winner._interval(x, coverage)
+
+    @property
+    def _training(self) -> Dataset:
+        return self._winner._training
 
     @property
     def _winner(self) -> NetRegressor:
-        check_is_fitted(self)
+        self._require_fitted()
         winner: NetRegressor = self.best_estimator_
         return winner
 
@@ -180,7 +187,7 @@ class NetSweep(MetaEstimatorMixin, Regressor):  # type: ignore[misc]
         folds: list[Dataset],
         scheduler: Scheduler,
     ) -> tuple[int, Fit]:
-        """Sets `runs_` and `summary_`. Of all the weights it keeps the leader's, and returns them."""
+        """Sets `runs_` and `summary_`. Keeps only the leader's weights, and returns them."""
         planned = len(folds) * sum(settings.n_restarts for settings, _ in candidates)
         if planned > MOST_RUNS:
             raise ValueError(
@@ -192,11 +199,15 @@ class NetSweep(MetaEstimatorMixin, Regressor):  # type: ignore[misc]
         order = sorted(range(len(grid)), key=lambda c: -sum(candidates[c][0].hidden_layer_sizes))
         tasks = (try_candidate(folds, *candidates[c], scheduler) for c in order)
         scores: dict[int, dict[str, float]] = {}
-        fits: dict[int, list[Fit]] = {}
+        runs: dict[int, dict[str, AnyArray]] = {}
         lead = (np.inf, len(grid))
+        limits = metrics.limits(self.specification, self.n_outputs_)
         for number, trial in scheduler.each(tasks, planned):
             c = order[number]
-            scores[c], fits[c] = trial.scores(role), trial.without_weights()
+            scores[c], runs[c] = (
+                trial.scores(role, self._output_names, limits),
+                trial.runs(c, folded=role == HELD_OUT),
+            )
             if (standing := (np.nan_to_num(scores[c]["error"], nan=np.inf), c)) < lead:
                 lead, leader = standing, trial.fits[0]
 
@@ -204,8 +215,11 @@ class NetSweep(MetaEstimatorMixin, Regressor):  # type: ignore[misc]
         rank = summary["error"].rank(method="first", na_option="bottom").astype(int)
         params = _grid_table(grid, self.estimator.get_params())
         self.summary_ = pd.concat([params, rank.rename("rank"), summary], axis=1)
-        self.runs_ = _runs(params, [fits[c] for c in range(len(grid))], role == HELD_OUT)
-        self._fits = [(grid[c], fit) for c in range(len(grid)) for fit in fits[c]]
+        table = runs_table([runs[c] for c in range(len(grid))])
+        labels = params.take(table["candidate"].to_numpy()).reset_index(drop=True)
+        self.runs_ = pd.concat([labels, table], axis=1)
+        self.summary_ = self.summary_.assign(**anova(self.summary_, role))
+        self._plans = grid, candidates, folds
         return lead[1], leader
 
     def _choose(self) -> int:
@@ -226,19 +240,3 @@ def _grid_table(grid: list[dict[str, Any]], base: dict[str, Any]) -> pd.DataFram
         values = [params.get(name, base[name]) for params in grid]
         columns[name] = [tuple(v) if isinstance(v, list | np.ndarray) else v for v in values]
     return pd.DataFrame(columns, index=range(len(grid)))
-
-
-def _runs(params: pd.DataFrame, fits: list[list[Fit]], folded: bool) -> pd.DataFrame:
-    parts: list[dict[str, AnyArray]] = []
-    for candidate, by_fold in enumerate(fits):
-        for fold, fit in enumerate(by_fold):
-            for part in fit.columns():
-                labels = {"candidate": candidate} | ({"fold": fold} if folded else {})
-                columns = {
-                    name: np.full(len(part["stop"]), value) for name, value in labels.items()
-                }
-                parts.append(columns | part)
-    runs = runs_table(parts)
-    return pd.concat(
-        [params.take(runs["candidate"].to_numpy()).reset_index(drop=True), runs], axis=1
-    )

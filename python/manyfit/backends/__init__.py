@@ -49,9 +49,8 @@ class Backend:
         out = np.empty((len(weights), len(x), stack.sizes[-1]))
         shape = encode(stack.sizes, stack.activations)
         self.kernels.predict(*shape, np.ascontiguousarray(weights), np.ascontiguousarray(x), out)
-        if stack.activations[-1] != "identity":  # otherwise the scaling is in the weights
-            out *= stack.output_scale
-            out += stack.output_offset
+        out *= stack.output_scale
+        out += stack.output_offset
         return out if each else out[0]
 
     def jacobian(self, stack: Stack, x: Floats) -> Floats:

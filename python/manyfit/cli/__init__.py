@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from manyfit import __version__
 from manyfit.cli.info import info
 from manyfit.cli.sweep import sweep
 
@@ -28,7 +29,7 @@ class _Commands(click.Group):
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="manyfit")
+@click.version_option(__version__)
 def main() -> None:
     """Small neural networks for process data, trained from thousands of starts."""
 

@@ -28,6 +28,14 @@ class Dataset:
             x, y, self.weight[rows], self.role[rows], group, self.ordered, moved[self.place]
         )
 
+    def having(self, *roles: int) -> "Dataset":
+        return self.take(np.flatnonzero(np.isin(self.role, roles)))
+
+    def first_listed(self) -> Ints:
+        """For each row here, the user's first row that it stands for."""
+        places, first = np.unique(self.place, return_index=True)
+        return first[places >= 0]
+
     def tidy(self) -> "Dataset":
         """Drops rows that count for nothing and, unless order matters, sorts and merges the rest.
 

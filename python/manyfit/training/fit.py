@@ -1,5 +1,6 @@
 """What a fit trains, and what it keeps."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -77,11 +78,10 @@ class Fit:
     def diverged(self) -> int:
         return sum(int(np.count_nonzero(part.results.stop == DIVERGED)) for part in self.trained)
 
-    @property
-    def epochs(self) -> int:
-        """Of the longest run in the model."""
+    def most(self, count: str) -> int:
+        """The largest `epochs` or `best_epoch` among the runs in the model."""
         return max(
-            int(part.results.epochs[part.kept - part.job.runs.start].max(initial=0))
+            int(getattr(part.results, count)[part.kept - part.job.runs.start].max(initial=0))
             for part in self.trained
         )
 
@@ -99,15 +99,15 @@ class Fit:
             params["n_restarts"] = self.runs
         return params
 
-    def columns(self) -> list[dict[str, AnyArray]]:
-        """The table of runs, a part per job. A blend's runs also name their architecture."""
+    def columns(self) -> dict[str, AnyArray]:
+        """The table of runs. A blend's runs also name their architecture."""
         parts = [part.columns() for part in self.trained]
         for part, columns in zip(self.trained, parts, strict=True):
             if self.settings.design == "blend":
                 names = "-".join(map(str, part.job.sizes)), *part.job.settings.activation[:1]
-                columns["network"] = np.full(len(part.job), " ".join(names), object)
+                columns["network"] = np.full(len(part.job), " ".join(names))
                 columns["in_model"] = np.isin(columns["restart"], part.kept)
-        return parts
+        return joined(parts)
 
     def replay(self, row: int) -> Task["Fit"]:
         """Trains one run again, with its history. `row` counts through all jobs' runs."""
@@ -115,8 +115,7 @@ class Fit:
             if row < len(part.job):
                 break
             row -= len(part.job)
-        only, epochs = part.job.runs[row : row + 1], int(part.results.epochs[row])
-        return train(replace(part.job, only=only, history_epochs=epochs + 1))
+        return replay_run(part.job, row, int(part.results.epochs[row]))
 
 
 def train(job: Job) -> Task[Fit]:
@@ -124,3 +123,19 @@ def train(job: Job) -> Task[Fit]:
     ensemble = Ensemble.of(job.stack(outcome.results.weights)) if len(outcome.kept) else None
     settings = replace(job.settings, n_restarts=len(job), design="given")
     return Fit(job.data, settings, job.seed, (Trained.of(job, outcome),), ensemble)
+
+
+def replay_run(job: Job, place: int, epochs: int) -> Task[Fit]:
+    return train(replace(job, only=job.runs[place : place + 1], history_epochs=epochs + 1))
+
+
+def joined(parts: Sequence[dict[str, AnyArray]]) -> dict[str, AnyArray]:
+    """Tables of runs, one after the other. A column that one lacks is blank there."""
+    examples = {name: values for part in parts for name, values in part.items()}
+    blanks = {
+        name: np.nan if v.dtype.kind == "f" else v.dtype.type() for name, v in examples.items()
+    }
+    return {
+        name: np.concatenate([part.get(name, np.full(len(part["stop"]), blank)) for part in parts])
+        for name, blank in blanks.items()
+    }

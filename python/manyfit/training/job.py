@@ -82,7 +82,7 @@ class Job:
             and min(self.n_weights, self.data.y.size) > MOST_EQUATIONS
         ):
             raise ValueError(
-                f"{self.n_weights:,} weights on {self.data.y.size:,} target values are too many for "
+                f"{self.n_weights:,} weights on {self.data.y.size:,} values are too many for "
                 f"solver={settings.solver!r}: one of the two must be at most {MOST_EQUATIONS:,}. "
                 "Use fewer units or solver='adam'."
             )

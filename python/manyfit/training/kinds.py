@@ -19,38 +19,48 @@ from manyfit.training.settings import Settings
 # On a long and wide table the first layer narrows to about this many weights, since an epoch costs
 # rows * weights^2.
 _FIRST_LAYER_WEIGHTS = 500
+_WIDTH_BY_DEPTH = (0.0, 1.0, 0.75)
 
 
 class Kind(NamedTuple):
     depth: int
     activation: str
     evidence: Evidence
-
-    def hidden_layer_sizes(self, scaled: Scaled, data: Dataset) -> tuple[int, ...]:
-        values = np.count_nonzero(scaled.weight[data.role == TRAIN])
-        width = float(np.clip(8 * (values / 100) ** 0.38, 8, 32))
-        first = width if self.depth == 1 else 0.8 * width
-        if values > _FIRST_LAYER_WEIGHTS:
-            first = min(first, max(4, _FIRST_LAYER_WEIGHTS / (scaled.x.shape[1] + 1)))
-        return (round(first), round(max(6, 0.45 * width)))[: self.depth]
+    trial_effort: float = 0  # its share of the whole fit's, though every fold gets a member
+    most_epochs: int = 200
+    most_values: float = np.inf
 
     def settings(self, base: Settings, scaled: Scaled, data: Dataset) -> Settings:
         """An activation other than the default is the user's choice, and holds for every kind."""
+        values = count_values(scaled, data)
+        width = round(_WIDTH_BY_DEPTH[self.depth] * np.clip(8 * (values / 100) ** 0.38, 8, 25))
+        first = width
+        if values > _FIRST_LAYER_WEIGHTS:
+            first = min(width, max(4, _FIRST_LAYER_WEIGHTS // (scaled.x.shape[1] + 1)))
         activation = self.activation if base.activation[0] == "tanh" else base.activation[0]
-        hidden = self.hidden_layer_sizes(scaled, data)
+        hidden = (first, width)[: self.depth]
         return replace(base, hidden_layer_sizes=hidden, activation=(activation,) * self.depth)
 
-    def job(
-        self, base: Settings, scaled: Scaled, data: Dataset, seed: int, folds: Roles | None
-    ) -> Job:
-        return Job(data, scaled, self.settings(base, scaled, data), seed, folds, self.evidence)
+    def job(self, base: Settings, scaled: Scaled, data: Dataset, seed: int, folds: Roles) -> Job:
+        # On few rows, long training only lets the evidence talk itself into the noise.
+        epochs = min(base.max_iter, self.most_epochs, max(70, count_values(scaled, data) // 4))
+        settings = replace(self.settings(base, scaled, data), max_iter=epochs)
+        return Job(data, scaled, settings, seed, folds, self.evidence)
+
+
+def count_values(scaled: Scaled, data: Dataset) -> int:
+    """Measured targets in distinct training rows."""
+    return int(np.count_nonzero(scaled.weight[data.role == TRAIN]))
 
 
 RIDGE = Kind(0, "identity", Evidence(per_input=False, input_prior=1e-3, prior=1e-3, caution=1.0))
 SPARSE_LINEAR = Kind(0, "identity", Evidence(input_prior=1e-3))
-SHALLOW = Kind(1, "logistic", Evidence())
-KINKED = Kind(1, "relu", Evidence())
-DEEP = Kind(2, "tanh", Evidence(per_input=False, input_prior=0.25, prior=0.5))
-DEEP_SMOOTH = Kind(2, "logistic", Evidence(prior=1))
+SHALLOW = Kind(1, "logistic", Evidence(), 0.02, 120)
+# On a longer table the deeper kinds find the kinks themselves.
+KINKED = Kind(1, "relu", Evidence(), 0.03, 70, most_values=400)
+SMOOTH = Kind(2, "logistic", Evidence(prior=1), 0.1, 100)
+DENSE = Kind(2, "tanh", Evidence(per_input=False), 0.3)
+# Its decay is never tuned. One such network overfits, so it takes several to show their worth.
+LOOSE = Kind(2, "tanh", Evidence(first_decay=0.03, start=2**30), 0.2, 40)
 
-KINDS = (RIDGE, SPARSE_LINEAR, SHALLOW, KINKED, DEEP, DEEP_SMOOTH)
+KINDS = (RIDGE, SPARSE_LINEAR, SHALLOW, KINKED, SMOOTH, DENSE, LOOSE)

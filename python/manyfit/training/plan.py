@@ -6,16 +6,16 @@ import numpy as np
 
 from manyfit import metrics
 from manyfit.backends import Backend
-from manyfit.backends.batch import HELD_OUT, TRAIN
+from manyfit.backends.batch import HELD_OUT, TRAIN, VALIDATION
 from manyfit.network import Ensemble, Network
 from manyfit.training import prediction
 from manyfit.training.blend import blend
 from manyfit.training.calibration import Calibration
 from manyfit.training.dataset import Dataset
-from manyfit.training.fit import Fit, train
+from manyfit.training.fit import Fit, replay_run, train
 from manyfit.training.holdout import HeldOut
 from manyfit.training.job import Job
-from manyfit.training.kinds import DEEP
+from manyfit.training.kinds import SMOOTH
 from manyfit.training.scaling import Scaled
 from manyfit.training.scheduler import Scheduler, Task, together
 from manyfit.training.settings import Settings
@@ -29,16 +29,31 @@ def plan(data: Dataset, settings: Settings, seed: int, backend: Backend) -> Task
         return (yield from blend(data, settings, seed, backend))
     scaled = Scaled.of(data, settings.scaling, settings.output_activation)
     if settings.design == "sized":
-        settings = replace(DEEP.settings(settings, scaled, data), design="given")
+        sizes = SMOOTH.settings(settings, scaled, data).hidden_layer_sizes
+        activation = settings.activation * len(sizes)
+        settings = replace(settings, hidden_layer_sizes=sizes, activation=activation)
     job = Job(data, scaled, settings, seed)
     if isinstance(settings.init, Network) and settings.output_activation != "identity":
         job = replace(job, scaled=scaled.with_output_of(settings.init, data.y))
     return (yield from train(job))
 
 
+def replay(task: Task[Fit], row: int, epochs: int) -> Task[Fit]:
+    """Trains one run of a planned fit. Only a blend needs its earlier jobs to know the later."""
+    jobs = next(task)
+    if jobs[0].settings.design != "blend":
+        return (yield from replay_run(jobs[0], row, epochs))
+    try:
+        while True:
+            jobs = task.send((yield jobs))
+    except StopIteration as finished:
+        fit: Fit = finished.value
+    return (yield from fit.replay(row))
+
+
 def cross_fit(fit: Fit, scheduler: Scheduler) -> Calibration:
     """Repeats the whole fit, its choice among restarts included, with each fold left out."""
-    data, settings = fit.data.take(np.flatnonzero(fit.data.role != HELD_OUT)), fit.settings
+    data, settings = fit.data.having(TRAIN, VALIDATION), fit.settings
     if settings.combine == "average":
         settings = replace(settings, n_restarts=min(settings.n_restarts, _MOST_AVERAGED))
     folds = data.folds(FOLDS, fit.seed)

@@ -92,7 +92,7 @@ def resolve(given: Mapping[str, Any]) -> Settings:
         p |= _from_network(given)
     else:
         one_of("init", given["init"], ("auto", "nguyen-widrow", "glorot"), " or a Network")
-    hidden = _hidden_sizes(p["hidden_layer_sizes"])
+    hidden = hidden_sizes(p["hidden_layer_sizes"])
     return Settings(
         hidden_layer_sizes=hidden,
         activation=_activations(p["activation"], len(hidden)),
@@ -158,7 +158,7 @@ def _is_list(value: object) -> bool:
     return isinstance(value, tuple | list | range) or np.ndim(value) == 1  # type: ignore[arg-type]
 
 
-def _hidden_sizes(value: Any) -> tuple[int, ...]:
+def hidden_sizes(value: Any) -> tuple[int, ...]:
     sizes = value if _is_list(value) else (value,)
     return tuple(whole("Each of hidden_layer_sizes", size, 1) for size in sizes)
 
@@ -197,7 +197,7 @@ def _from_network(given: Mapping[str, Any]) -> dict[str, Any]:
     }
     stated = {name: given[name] for name in implied if not is_auto(given[name])}
     if "hidden_layer_sizes" in stated:
-        stated["hidden_layer_sizes"] = _hidden_sizes(stated["hidden_layer_sizes"])
+        stated["hidden_layer_sizes"] = hidden_sizes(stated["hidden_layer_sizes"])
     stated["activation"] = _activations(given["activation"], len(hidden))
     defaults = {"activation": ("tanh",) * len(hidden), "output_activation": "identity"}
     for name, value in stated.items():

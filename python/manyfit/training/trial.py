@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
+from scipy.special import fdtrc, fdtri
 
 from manyfit import metrics
-from manyfit.arrays import Floats
-from manyfit.backends.batch import ROLES, TRAIN
+from manyfit.arrays import AnyArray, Floats
+from manyfit.backends.batch import HELD_OUT, ROLES, TEST, TRAIN
 from manyfit.training import prediction
 from manyfit.training.dataset import Dataset
-from manyfit.training.fit import Fit
+from manyfit.training.fit import Fit, joined
 from manyfit.training.plan import plan
 from manyfit.training.scheduler import Scheduler, Task, together
 from manyfit.training.settings import Settings
@@ -42,23 +44,46 @@ class Trial:
         errors = metrics.mse(*self.pooled(role)) / np.where(variance > 0, variance, 1)
         return metrics.mean_of_present(errors)
 
-    def scores(self, ranking_role: int) -> dict[str, float]:
+    def scores(
+        self, ranking_role: int, outputs: list[str], specification: Floats | None
+    ) -> dict[str, float]:
+        """A row of `summary_`."""
         weights = max(part.job.n_weights for fit in self.fits for part in fit.trained)
-        mse = [metrics.mse(*self.pooled(role)) for role in range(len(ROLES))]
         rows = np.mean([fit.data.measured(TRAIN) for fit in self.fits], axis=0)
-        return {
+        found = {
             "n_weights": weights,
             "runs": sum(fit.runs for fit in self.fits),
             "diverged": sum(fit.diverged for fit in self.fits),
             "error": self.error(ranking_role),
-            **{f"{role}_mse": metrics.mean_of_present(mse[r]) for r, role in enumerate(ROLES)},
             "df": float(rows.sum() - weights),
-            "bic": metrics.bic(mse[TRAIN], rows, weights),
+            "bic": metrics.bic(metrics.mse(*self.pooled(TRAIN)), rows, weights),
         }
+        parts = [part for fit in self.fits for part in fit.trained]
+        each_run = np.sqrt(np.concatenate([p.in_target_units(p.results.errors) for p in parts]))
+        suffixes = [f"[{name}]" for name in outputs] if len(outputs) > 1 else [""]
+        for code, role in enumerate(ROLES):
+            y, predicted, weight = self.pooled(code)
+            if not len(y):
+                found[f"{role}_mse"] = np.nan
+                continue
+            scores = metrics.by_output(y, predicted, weight, specification)
+            found[f"{role}_mse"] = metrics.mean_of_present(scores["mse"])
+            if code in (TEST, HELD_OUT):
+                scores["q2"] = scores["r2"]
+            for name, values in scores.items():
+                found |= {f"{role}_{name}{s}": v for s, v in zip(suffixes, values, strict=True)}
+            runs = each_run[~np.isnan(each_run[:, code]), code]
+            found[f"{role}_run_rmse_mean"] = metrics.mean_of_present(runs)
+            found[f"{role}_run_rmse_sd"] = runs.std(ddof=1) if len(runs) > 1 else np.nan
+        return found
 
-    def without_weights(self) -> list[Fit]:
-        """Enough to list the runs and to replay any of them."""
-        return [replace(fit, ensemble=None, calibration=None) for fit in self.fits]
+    def runs(self, candidate: int, folded: bool) -> dict[str, AnyArray]:
+        """Its rows of `runs_`."""
+        parts = []
+        for fold, fit in enumerate(self.fits):
+            labels = {"candidate": candidate} | ({"fold": fold} if folded else {})
+            parts.append({k: np.full(fit.runs, v) for k, v in labels.items()} | fit.columns())
+        return joined(parts)
 
 
 def try_candidate(
@@ -73,3 +98,18 @@ def try_candidate(
         for fit in fits
     ]
     return Trial(fits, predicted)
+
+
+def anova(summary: pd.DataFrame, role: int) -> dict[str, float]:
+    """One-way ANOVA of single runs' RMSE across the candidates, from their means and spreads."""
+    names = [f"{ROLES[role]}_run_rmse_mean", f"{ROLES[role]}_run_rmse_sd"]
+    known = summary.dropna(subset=names)
+    counts = (known["runs"] - known["diverged"]).to_numpy()
+    means, deviations = known[names].to_numpy().T
+    between, within = len(counts) - 1, int((counts - 1).sum())
+    noise = (counts - 1) @ deviations**2
+    if between < 1 or noise == 0:
+        return dict.fromkeys(("anova_f", "anova_f_limit", "anova_p"), np.nan)
+    f = counts @ (means - np.average(means, weights=counts)) ** 2 / between / (noise / within)
+    limit = fdtri(between, within, 0.95)
+    return {"anova_f": f, "anova_f_limit": limit, "anova_p": fdtrc(between, within, f)}

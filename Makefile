@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+CORE := pyproject.toml CMakeLists.txt $(wildcard cpp/*)
+CXX_FILES := $(wildcard cpp/*.?pp benchmarks/peers/*.cpp)
+
+.PHONY: demo test lint bench
+
+demo: .venv/.installed
+	$(BIN)/manyfit info
+	$(BIN)/manyfit sweep examples/data/coating.csv --target coating_pct \
+		--inputs volume_ml,tio2_wt_pct,time_min,speed_rpm,temperature_k \
+		--hidden 0,1-15 --restarts 1000 --seed 0 --out demo-results --force
+
+test: lint
+	$(BIN)/pytest -n 2
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
+	$(BIN)/mypy
+
+# Where these two are set, they keep the peers off OpenBLAS's fastest kernels.
+bench: .venv/.dev
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/pytest benchmarks -q \
+		--benchmark-min-rounds=3 --benchmark-quiet $(if $(DATA),--data=$(DATA))
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: $(CORE) | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/.dev: $(CORE) | $(BIN)/pip
+	MANYFIT_WERROR=ON $(BIN)/pip install --quiet --editable ".[dev]"
+	touch .venv/.installed $@

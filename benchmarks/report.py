@@ -1,0 +1,83 @@
+"""The targets, and the table and chart that set the measured times beside them."""
+
+import cpuinfo
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from manyfit import backends
+
+LM = ["W1", "W2", "W3", "W4", "W5", "W6"]
+OURS = "manyfit"  # the backend that "auto" picks
+
+# (tasks, contestant, peer, the least ratio of speeds, as a geometric mean over the tasks)
+TARGETS = [
+    *(([w], OURS, "eigen", t) for w, t in zip(LM, [4.4, 2.8, 2.0, 3.9, 3.9, 1.65], strict=True)),
+    (["W7"], OURS, "numpy", 3),
+    (["W7"], OURS, "scikit-learn", 100),
+    (LM, "cpp-avx2", "eigen-avx2", 1.3),
+    (LM, "numba", "numpy", 1.5),
+    (["sweep"], OURS, "numpy", 6),
+    (["sweep"], OURS, "torch", 100),
+    (["sweep"], "two threads", OURS, 1.9),
+    (["one large fit"], "two threads", OURS, 1.7),
+    (["predict a million rows"], OURS, "numpy", 2),
+    (["predict one row"], OURS, "scikit-learn", 1),
+]
+
+
+def _markdown(table):
+    lines = [[table.index.name, *table.columns], ["---"] * (table.shape[1] + 1)]
+    lines += [[label, *row] for label, row in table.iterrows()]
+    return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+
+
+def _figures(table):
+    rounded = table.map(lambda v: f"{float(f'{v:.3g}'):,g}", na_action="ignore")
+    return _markdown(rounded.dropna(how="all").fillna(""))
+
+
+def _verdicts(seconds):
+    rows = {}
+    for tasks, contestant, peer, target in TARGETS:
+        pair = seconds.reindex(index=[contestant, peer], columns=tasks)
+        if pair.notna().all(axis=None):
+            ratio = np.exp(np.log(pair.loc[peer] / pair.loc[contestant]).mean())
+            label = tasks[0] if len(tasks) == 1 else f"{tasks[0]} to {tasks[-1]}"
+            verdict = "met" if ratio >= target else "missed"
+            rows[f"{label}: {contestant} against {peer}"] = f"{ratio:.2f}×", f"{target}×", verdict
+    table = pd.DataFrame.from_dict(rows, orient="index", columns=["Speed", "Target", ""])
+    return _markdown(table.rename_axis("Comparison"))
+
+
+def _chart(per_epoch, cpu, path):
+    relative = (per_epoch / per_epoch.min()).iloc[::-1]
+    figure = Figure(figsize=(9, 4.5), layout="constrained")
+    ax = figure.subplots()
+    for (task, ratios), marker in zip(relative.items(), "osD^v<>", strict=False):
+        ax.plot(ratios, ratios.index, marker, label=task, alpha=0.8)
+    ax.set(xscale="log", xlabel="Time per epoch, as a multiple of the fastest", title=cpu)
+    ax.xaxis.set_major_formatter("{x:g}×")
+    ax.grid(alpha=0.3)
+    ax.legend(loc="upper right", ncols=2)
+    figure.savefig(path, dpi=110)
+
+
+def write(figures, folder):
+    """`figures` lists (task, contestant, seconds). Returns the text of speed.md."""
+    listed = pd.DataFrame(figures, columns=["task", "Trainer", "seconds"])
+    seconds = listed.pivot_table("seconds", "Trainer", "task", sort=False)
+    per_epoch = seconds.filter(regex=r"^W\d").dropna(how="all")
+    others = seconds.drop(columns=per_epoch.columns)
+    if (fastest := backends.load().name) in seconds.index:
+        seconds.loc[OURS, per_epoch.columns] = seconds.loc[fastest, per_epoch.columns]
+    cpu = cpuinfo.get_cpu_info().get("brand_raw", "unknown CPU")
+    text = (
+        f"\nCPU: {cpu}\n\nMicroseconds per epoch per network:\n\n{_figures(per_epoch * 1e6)}\n"
+        f"Milliseconds:\n\n{_figures(others * 1e3)}\n{_verdicts(seconds)}"
+    )
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "speed.md").write_text(text, encoding="utf-8")
+    if not per_epoch.empty:
+        _chart(per_epoch, cpu, folder / "speed.png")
+    return text

@@ -1,0 +1,1 @@
+"""Writes, or reads back, what was already computed."""

@@ -1,0 +1,111 @@
+"""A trained fitnet or feedforwardnet from a .mat workspace, with its hidden scaling folded in."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.io import loadmat
+
+from manyfit.arrays import Floats, Ints
+from manyfit.network import Network
+
+_ACTIVATIONS = {"tansig": "tanh", "logsig": "logistic", "purelin": "identity", "poslin": "relu"}
+
+
+class _UnsupportedError(Exception):
+    pass
+
+
+def read_network(path: Path) -> Network:
+    try:
+        workspace = loadmat(path, struct_as_record=False)
+    except NotImplementedError:
+        raise ValueError(f"{path} is a v7.3 file. In MATLAB: save(file, 'net', '-v7')") from None
+    except Exception as error:  # SciPy raises a different kind for each kind of damage.
+        raise ValueError(f"{path} is not a readable MATLAB file: {error}") from error
+    nets = {name: value.flat[0] for name, value in workspace.items() if _is_network(value)}
+    if len(nets) != 1:
+        variables = list(nets) or [name for name in workspace if not name.startswith("__")]
+        raise ValueError(
+            f"{path} must hold one network, but has {len(nets)} among {variables}. "
+            "In MATLAB: save(file, 'net', '-v7')"
+        )
+    try:
+        return _convert(*nets.values())
+    except _UnsupportedError as error:
+        raise ValueError(f"manyfit cannot represent the network in {path}: {error}.") from None
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise ValueError(f"The network in {path} is incomplete: {error}") from error
+
+
+def _is_network(value: Any) -> bool:
+    is_one = isinstance(value, np.ndarray) and value.size == 1
+    return is_one and all(hasattr(value.flat[0], name) for name in ("IW", "LW", "layerConnect"))
+
+
+def _one(cell: Any) -> Any:
+    return cell.flat[0]
+
+
+def _numbers(values: Any) -> Floats:
+    return np.asarray(values, dtype=np.float64).ravel()
+
+
+def _require(holds: object, otherwise: str) -> None:
+    if not holds:
+        raise _UnsupportedError(otherwise)
+
+
+def _convert(net: Any) -> Network:
+    depth = int(_one(net.numLayers))
+    _require(_one(net.numInputs) == 1, "it has several input sources (numInputs)")
+    chain = {
+        "inputConnect": np.eye(depth, 1),
+        "layerConnect": np.eye(depth, k=-1),
+        "outputConnect": np.eye(1, depth, depth - 1),
+    }
+    for name, expected in chain.items():
+        found = getattr(net, name)
+        _require(np.array_equal(found, expected), f"it has skip or feedback connections ({name})")
+    coefs, intercepts, activations = [], [], []
+    for l in range(depth):
+        layer = _one(net.layers[l, 0])
+        link = _one(net.layerWeights[l, l - 1] if l else net.inputWeights[0, 0])
+        transfer = str(_one(layer.transferFcn))
+        _require(transfer in _ACTIVATIONS, f"layer {l + 1} uses the transfer function {transfer}")
+        for name, usual in ((_one(link.weightFcn), "dotprod"), (_one(layer.netInputFcn), "netsum")):
+            _require(name == usual, f"layer {l + 1} uses {name}")
+        _require(_numbers(link.delays).tolist() == [0], f"layer {l + 1} has delays")
+        coefs.append(np.array(net.LW[l, l - 1] if l else net.IW[0, 0], dtype=np.float64).T)
+        _require(coefs[-1].size, "it has not been trained")
+        has_bias = net.biasConnect[l, 0]
+        intercepts.append(_numbers(net.b[l, 0]) if has_bias else np.zeros(coefs[-1].shape[1]))
+        activations.append(_ACTIVATIONS[transfer])
+
+    source, sink = _one(net.inputs[0, 0]), _one(net.outputs[0, depth - 1])
+    kept, gain, shift = _processing(source)
+    intercepts[0] = intercepts[0] + shift @ coefs[0]
+    raw = np.zeros((int(_one(source.size)), coefs[0].shape[1]))
+    raw[kept] = gain[:, None] * coefs[0]
+    kept, gain, shift = _processing(sink)
+    _require(len(kept) == _one(sink.size), "removeconstantrows dropped a constant target")
+    return Network([raw, *coefs[1:]], intercepts, activations, 1 / gain, -shift / gain)
+
+
+def _processing(port: Any) -> tuple[Ints, Floats, Floats]:
+    """The port's processing functions together: processed = raw[kept] * gain + shift."""
+    size = int(_one(port.size))
+    kept, gain, shift = np.arange(size), np.ones(size), np.zeros(size)
+    for function, cell in zip(port.processFcns.flat, port.processSettings.flat, strict=True):
+        name, settings = str(_one(function)), _one(cell)
+        if _numbers(getattr(settings, "no_change", 0)).any():
+            continue
+        if name == "removeconstantrows":
+            keep = _numbers(settings.keep).astype(np.int64) - 1
+            kept, gain, shift = kept[keep], gain[keep], shift[keep]
+            continue
+        _require(name in ("mapminmax", "mapstd"), f"it uses the processing function {name}")
+        factor = _numbers(settings.gain)
+        level = _numbers(settings.ymin if name == "mapminmax" else settings.ymean)
+        gain, shift = gain * factor, (shift - _numbers(settings.xoffset)) * factor + level
+    return kept, gain, shift

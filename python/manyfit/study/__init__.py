@@ -1,0 +1,1 @@
+"""Questions about data or a fitted model: screening, baselines, effects, best settings."""

@@ -1,0 +1,163 @@
+"""The classical models that a network has to beat."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn import config_context
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.decomposition import PCA
+from sklearn.linear_model import LinearRegression
+from sklearn.metrics.pairwise import euclidean_distances
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVR
+
+from manyfit.arrays import Bools, Floats
+from manyfit.study.columns import inputs_frame, targets_frame
+from manyfit.training.plan import FOLDS
+from manyfit.training.splits import draw_folds, group_codes, units_of
+
+SVR_GRID = {
+    "epsilon": 2.0 ** np.arange(-15, 1),
+    "C": 2.0 ** np.arange(-5, 11),
+    "gamma": 2.0 ** np.arange(-20, 11),
+}
+_MOST_TUNING_ROWS, _MOST_SVR_ROWS = 250, 3000  # libsvm's time grows faster than the rows squared
+
+
+@dataclass(frozen=True, eq=False)
+class LeastSquares:
+    coefficients: pd.DataFrame  # the intercept first: coefficient, std_error, t, p, vif, share
+    r2: float
+    residual_sd: float
+    f: float
+    f_p: float
+    durbin_watson: float
+
+
+def least_squares(X: ArrayLike, y: ArrayLike) -> LeastSquares:
+    """Ordinary least squares of one target, with its diagnostics.
+
+    `share` is an input's part of the summed absolute standardised coefficients. Durbin–Watson takes
+    the rows in the order given.
+    """
+    from statsmodels.regression.linear_model import OLS
+    from statsmodels.stats.stattools import durbin_watson
+
+    x = inputs_frame(X)
+    target = targets_frame(y, len(x))
+    if target.shape[1] != 1:
+        raise ValueError(f"least_squares takes one target at a time, not {target.shape[1]}.")
+    spread = x.std(ddof=0)
+    standard = (x - x.mean()) / spread.where(x.max() > x.min(), np.inf)
+    if len(x) < x.shape[1] + 2 or np.linalg.matrix_rank(standard) < x.shape[1]:
+        raise ValueError(
+            "The coefficients are not determined: an input is constant or a combination of others, "
+            f"or {len(x)} rows are too few for {x.shape[1]} inputs."
+        )
+    # Columns of one size keep the standard errors accurate where the inputs' units differ widely.
+    design = np.column_stack([np.ones(len(x)), x])
+    units = np.linalg.norm(design, axis=0)
+    fit = OLS(target.to_numpy()[:, 0], design / units).fit()
+    size = np.abs(fit.params / units)[1:] * spread.to_numpy()
+    table = {
+        "coefficient": fit.params / units,
+        "std_error": fit.bse / units,
+        "t": fit.tvalues,
+        "p": fit.pvalues,
+        "vif": [np.nan, *np.linalg.inv(standard.T @ standard / len(x)).diagonal()],
+        "share": [np.nan, *size / size.sum()],
+    }
+    statistics = (
+        fit.rsquared,
+        np.sqrt(fit.scale),
+        fit.fvalue,
+        fit.f_pvalue,
+        durbin_watson(fit.resid),
+    )
+    return LeastSquares(pd.DataFrame(table, ["intercept", *x.columns]), *map(float, statistics))
+
+
+def _folds(rows: int, groups: ArrayLike | None, ordered: bool) -> list[Bools]:
+    unit = units_of(None if groups is None else group_codes(groups, rows), rows)
+    if unit.max() == 0:
+        raise ValueError("Tuning needs at least two rows or groups, but there is 1 sample.")
+    fold = draw_folds(unit, FOLDS, ordered, seed=0)
+    return [fold == k for k in range(fold.max() + 1)]
+
+
+def _held_out_sse(model: Any, x: Floats, y: Floats, folds: list[Bools]) -> float:
+    with config_context(assume_finite=True, skip_parameter_validation=True):
+        errors = [model.fit(x[~held], y[~held]).predict(x[held]) - y[held] for held in folds]
+    return float(np.square(np.concatenate(errors)).sum())
+
+
+class PCR(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """Least squares on the first principal components of the standardised inputs.
+
+    Without `n_components`, five folds choose it.
+    """
+
+    def __init__(self, n_components: int | None = None, *, ordered: bool = False) -> None:
+        self.n_components = n_components
+        self.ordered = ordered
+
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        x, y = np.asarray(X, dtype=np.float64), np.asarray(y, dtype=np.float64)
+
+        def model(count: int) -> Pipeline:
+            return make_pipeline(
+                StandardScaler(), PCA(count, svd_solver="full"), LinearRegression()
+            )
+
+        self.n_components_ = self.n_components
+        if self.n_components_ is None:
+            folds = _folds(len(x), groups, self.ordered)
+            most = max(1, min(x.shape[1], *(int((~held).sum()) - 1 for held in folds)))
+            counts = np.unique(np.geomspace(1, most, 25).round().astype(int)).tolist()
+            self.n_components_ = min(counts, key=lambda n: _held_out_sse(model(n), x, y, folds))
+        self.model_ = model(self.n_components_).fit(x, y)
+        return self
+
+    def predict(self, X: ArrayLike) -> Floats:
+        return np.asarray(self.model_.predict(np.asarray(X, dtype=np.float64)))
+
+
+class TunedSVR(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """RBF support vector regression on standardised data, tuned over `SVR_GRID` by five folds.
+
+    It starts from the gamma that spreads the kernel's values most, then searches one parameter at a
+    time: 63 points in place of 7,936.
+    """
+
+    def __init__(self, *, ordered: bool = False) -> None:
+        self.ordered = ordered
+
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        self.inputs_, self.target_ = StandardScaler(), StandardScaler()
+        x = self.inputs_.fit_transform(np.asarray(X, dtype=np.float64))
+        y = self.target_.fit_transform(np.reshape(y, (-1, 1)))[:, 0]
+        some = slice(None, None, -(-len(x) // _MOST_TUNING_ROWS))
+        folds = _folds(
+            len(x[some]), None if groups is None else np.asarray(groups)[some], self.ordered
+        )
+        distances = euclidean_distances(x[some], squared=True)
+        best = {
+            "C": 4.0,
+            "gamma": max(SVR_GRID["gamma"], key=lambda g: np.exp(-g * distances).var()),
+        }
+        for name, values in SVR_GRID.items():
+            errors = [
+                _held_out_sse(SVR(**best | {name: v}), x[some], y[some], folds) for v in values
+            ]
+            best[name] = float(values[np.argmin(errors)])
+        self.best_params_, most = best, slice(None, None, -(-len(x) // _MOST_SVR_ROWS))
+        self.model_ = SVR(**best).fit(x[most], y[most])
+        return self
+
+    def predict(self, X: ArrayLike) -> Floats:
+        scaled = self.model_.predict(self.inputs_.transform(np.asarray(X, dtype=np.float64)))
+        return np.asarray(self.target_.inverse_transform(scaled[:, None])[:, 0])

@@ -1,0 +1,65 @@
+"""Holding out a level or a whole run, to see whether a model can interpolate or extrapolate."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.optimize import nnls
+
+from manyfit.arrays import Bools, Floats
+from manyfit.study.columns import Column, inputs_frame, position, targets_frame
+from manyfit.study.fitting import fit_on
+from manyfit.study.scoring import scores
+from manyfit.training.splits import one_per_row
+
+_MOST_LEVELS = 200
+
+
+def hold_out(
+    estimator: Any,
+    X: ArrayLike,
+    y: ArrayLike,
+    by: Column | ArrayLike,
+    levels: Iterable[Any] | None = None,
+    **fit_params: Any,
+) -> pd.DataFrame:
+    """Leave out each level in turn, and score the prediction of its rows.
+
+    `by` is an input's name or number, or a label for each row, such as its run. `kind` is
+    "interpolation" if every held-out row lies in the convex hull of the other rows' inputs.
+    `beyond` names the inputs that leave the others' range. `fit_params` are per row.
+    """
+    x = inputs_frame(X)
+    targets = targets_frame(y, len(x))
+    if np.ndim(by) == 0:
+        labels = x.to_numpy()[:, position(by, list(x.columns))]  # type: ignore[arg-type]
+    else:
+        labels = one_per_row(by, len(x), "by")
+    levels = pd.unique(labels).tolist() if levels is None else list(levels)
+    if len(levels) > _MOST_LEVELS:
+        raise ValueError(f"by has {len(levels)} levels, each a fit. Name up to {_MOST_LEVELS}.")
+    tables = {}
+    for level in levels:
+        held = labels == level
+        if not held.any() or held.all():
+            raise ValueError(
+                f"Level {level!r} must mark some rows and not all, but has {held.sum()}."
+            )
+        model = fit_on(estimator, x, targets.squeeze(axis=1), ~held, **fit_params)
+        rest, own = x[~held], x[held]
+        beyond = (own.min() < rest.min()) | (own.max() > rest.max())
+        inside = not beyond.any() and _in_hull(own.to_numpy(), rest.to_numpy()).all()
+        table = tables[level] = scores(targets[held], model.predict(own)).loc["all"].copy()
+        table.insert(0, "kind", "interpolation" if inside else "extrapolation")
+        table.insert(1, "beyond", ", ".join(x.columns[beyond]))
+    return pd.concat(tables, names=["level", "output"]).drop(columns="q2")
+
+
+def _in_hull(points: Floats, others: Floats) -> Bools:
+    """A point is inside if shares of the others, none negative and summing to 1, reproduce it."""
+    low, span = others.min(axis=0), np.ptp(others, axis=0)
+    span[span == 0] = 1
+    system = np.vstack([((others - low) / span).T, np.ones(len(others))])
+    return np.array([nnls(system, np.append(p, 1))[1] < 1e-7 for p in (points - low) / span])

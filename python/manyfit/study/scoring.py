@@ -1,0 +1,47 @@
+"""Scores of any predictions, by subset and output."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from manyfit import metrics
+from manyfit.study.columns import targets_frame
+from manyfit.training.splits import one_per_row
+from manyfit.validation import check_weights
+
+
+def scores(
+    y: ArrayLike,
+    predicted: ArrayLike,
+    subset: ArrayLike | None = None,
+    *,
+    n_weights: int | None = None,
+    specification: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+) -> pd.DataFrame:
+    """A row per subset and output. docs/studies.md defines each column.
+
+    With `n_weights`, the training rows get `df` and `bic`. Without `subset`, all rows are "all",
+    and count as training rows.
+    """
+    predicted = np.asarray(predicted, dtype=np.float64)
+    rows = len(predicted)
+    observed, predicted = targets_frame(y, rows), predicted.reshape(rows, -1)
+    if predicted.shape != observed.shape:
+        raise ValueError(f"y has {observed.shape[1]} columns, but predicted {predicted.shape[1]}.")
+    labels = np.full(rows, "all") if subset is None else one_per_row(subset, rows, "subset")
+    weight = check_weights(sample_weight, rows)
+    limits = metrics.limits(specification, observed.shape[1])
+    order = {"train": 0, "validation": 1, "test": 2}
+    tables = {}
+    for label in sorted(pd.unique(labels).tolist(), key=lambda label: order.get(label, 3)):
+        own = (labels == label) & (weight > 0)
+        values = observed.to_numpy()[own]
+        found = metrics.by_output(values, predicted[own], weight[own], limits)
+        counts = (~np.isnan(values) & ~np.isnan(predicted[own])).sum(axis=0)
+        table = tables[label] = pd.DataFrame({"rows": counts} | found, index=observed.columns)
+        table["q2"] = table["r2"] if label == "test" else np.nan
+        if n_weights is not None and label in ("train", "all"):
+            table["df"] = counts.sum() - n_weights
+            table["bic"] = metrics.bic(found["mse"], counts, n_weights)
+    return pd.concat(tables, names=["subset", "output"])
