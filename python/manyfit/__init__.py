@@ -19,17 +19,21 @@ if TYPE_CHECKING:
     from manyfit.study.scenarios import hold_out
     from manyfit.study.scoring import scores
     from manyfit.study.screening import extreme_rows, partial_correlations
+    from manyfit.study.table_model import TableModel
     from manyfit.study.topology import grow, limit_weights, topology_grid
     from manyfit.sweep import NetSweep
+    from manyfit.tables.lags import Lags
     from manyfit.tables.read import read_table
     from manyfit.training.splits import split_rows
 
 __all__ = [
     "PCR",
     "Cascade",
+    "Lags",
     "NetRegressor",
     "NetSweep",
     "Network",
+    "TableModel",
     "TunedSVR",
     "compare",
     "effect_curves",
@@ -54,6 +58,8 @@ __all__ = [
 
 # Names load on first use: scikit-learn takes a second to import, and `manyfit --help` needs none.
 _HOMES = {
+    "Lags": "tables.lags",
+    "TableModel": "study.table_model",
     "Cascade": "study.cascade",
     "NetRegressor": "regressor",
     "NetSweep": "sweep",

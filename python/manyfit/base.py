@@ -91,6 +91,11 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         self._require_fitted()
         return self.target_names_ or numbered("y", self.n_outputs_)
 
+    @property
+    def _choices(self) -> dict[str, list[str]]:
+        """Inputs that take one of several levels, each with a column "name=level" of 0 and 1."""
+        return {}
+
     def _require_fitted(self) -> None:
         if "_cache" not in vars(self):  # scikit-learn's own test costs more than predicting a row
             check_is_fitted(self)

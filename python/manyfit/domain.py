@@ -40,6 +40,7 @@ class Domain:
 
     def remoteness(self, x: Floats) -> Floats:
         """The distance to the data, in units where 1 is the edge."""
+        x = np.where(np.isnan(x), 1e150, x)  # A row that cannot be placed is outside.
         past = np.maximum(self.low - x, x - self.high) / np.maximum(self._margin, 1e-150)
         nearest = self._tree.query(self._place(x))[0] / max(self.radius, 1e-9)
         return np.asarray(np.maximum(past.max(axis=1), nearest))

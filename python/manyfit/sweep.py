@@ -1,7 +1,9 @@
 """A grid of candidates, all handed to the scheduler at once."""
 
 import copy
+import os
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
@@ -13,17 +15,19 @@ from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.model_selection import ParameterGrid, check_cv
 
 from manyfit import metrics
-from manyfit.arrays import AnyArray, Floats
+from manyfit.arrays import Floats
 from manyfit.backends.batch import HELD_OUT, TRAIN, VALIDATION
 from manyfit.base import Regressor
 from manyfit.regressor import NetRegressor, report_divergence, row_number, runs_table
+from manyfit.training import checkpoint as checkpoints
+from manyfit.training.contest import Contest
 from manyfit.training.dataset import Dataset
 from manyfit.training.fit import Fit
 from manyfit.training.plan import FOLDS, plan, replay
+from manyfit.training.remote import count_workers
 from manyfit.training.scheduler import Scheduler
-from manyfit.training.settings import MOST_RUNS, Settings, one_of, resolve, whole
+from manyfit.training.settings import Settings, one_of, resolve, whole
 from manyfit.training.streams import resolve_seed
-from manyfit.training.trial import anova, try_candidate
 from manyfit.validation import check_inputs, check_rows, check_targets
 
 Grid = Mapping[str, Sequence[Any]] | Sequence[Mapping[str, Sequence[Any]]]
@@ -47,6 +51,10 @@ class NetSweep(MetaEstimatorMixin, Regressor):  # type: ignore[misc]
         without any, five folds.
     select : "error", "bic" or callable
         A callable gets `summary_` without its test columns, and returns the winner's index.
+    checkpoint : path, optional
+        Finished work is stored here as it comes, and the same call resumes from it.
+    executor : concurrent.futures.Executor, optional
+        Trains on its workers, such as those of a Dask client's ``get_executor()``.
     specification : (low, high) or one such pair per output, optional
         Adds to `summary_` the share of rows inside these limits.
 
@@ -70,12 +78,16 @@ class NetSweep(MetaEstimatorMixin, Regressor):  # type: ignore[misc]
         *,
         cv: Any = None,
         select: str | Callable[[pd.DataFrame], int] = "error",
+        checkpoint: str | os.PathLike[str] | None = None,
+        executor: Executor | None = None,
         specification: ArrayLike | None = None,
     ) -> None:
         self.estimator = estimator
         self.param_grid = param_grid
         self.cv = cv
         self.select = select
+        self.checkpoint = checkpoint
+        self.executor = executor
         self.specification = specification
 
     def fit(
@@ -93,30 +105,22 @@ class NetSweep(MetaEstimatorMixin, Regressor):  # type: ignore[misc]
             one_of("select", self.select, ("error", "bic"), " or a callable")
         # On copies, so that a failed or interrupted sweep leaves the last one whole.
         draft, best = copy.copy(self), clone(self.estimator)
-        draft.seed_ = resolve_seed(self.estimator.random_state)
-        grid, candidates = self._candidates(draft.seed_)
-        scheduler = best._scheduler()
+        draft.executor = self.executor
         x = check_inputs(draft, X, reset=True)
         targets = check_targets(y, len(x))
         draft._learn_targets(X, y, targets)
         listed = check_rows(x, targets, sample_weight, groups, subset, best.ordered)
-        data = listed.tidy()
-        folds = self._folds(listed, data, groups, draft.seed_)
-
-        leader = draft._try(grid, candidates, folds or [data], scheduler)
-        winner = draft.best_index_ = draft._choose()
-        if folds or leader[0] != winner:
-            settings, seed = candidates[winner]
-            fit = scheduler.one(plan(data, settings, seed, scheduler.backend), settings.n_restarts)
-        else:
-            fit = leader[1]
+        with checkpoints.opened(self.checkpoint) as checkpoint:
+            scheduler = replace(best._scheduler(), checkpoint=checkpoint, executor=self.executor)
+            if self.executor is not None and best.n_jobs is None:
+                scheduler = replace(scheduler, threads=count_workers(self.executor))
+            fit = draft._search(listed, groups, scheduler)
         summary = draft.summary_
         report_divergence(summary["diverged"].sum(), summary["runs"].sum(), fit.ensemble is None)
 
         check_inputs(best, X, reset=True)
         best._learn_targets(X, y, targets)
-        draft.best_params_ = grid[winner]
-        draft.best_estimator_ = best.set_params(**grid[winner])._keep(fit, scheduler)
+        draft.best_estimator_ = best.set_params(**draft.best_params_)._keep(fit, scheduler)
         draft.backend_ = scheduler.backend.name
         self.__dict__ = draft.__dict__
         return self
@@ -133,6 +137,21 @@ class NetSweep(MetaEstimatorMixin, Regressor):  # type: ignore[misc]
         model.set_params(**self.estimator.get_params() | grid[candidate])
         task = plan(folds[fold], *candidates[candidate], model._replaying().backend)
         return model._replayed(replay(task, number - int(own.argmax()), int(run["epochs"])))
+
+    def __sklearn_clone__(self) -> Self:
+        """Clones share the executor, which cannot be copied."""
+        params = self.get_params(deep=False)
+        return type(self)(
+            **{k: v if k == "executor" else clone(v, safe=False) for k, v in params.items()}
+        )._with_requests_of(self)
+
+    def _with_requests_of(self, other: Self) -> Self:
+        if hasattr(other, "_metadata_request"):
+            self._metadata_request = copy.deepcopy(other._metadata_request)
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        return dict(super().__getstate__()) | {"executor": None}
 
     def _predict(self, x: Floats) -> Floats:
         return self._winner._predict(x)
@@ -180,47 +199,38 @@ class NetSweep(MetaEstimatorMixin, Regressor):  # type: ignore[misc]
             raise ValueError("cv holds out no training row, so nothing can rank the candidates.")
         return folds
 
-    def _try(
-        self,
-        grid: list[dict[str, Any]],
-        candidates: list[tuple[Settings, int]],
-        folds: list[Dataset],
-        scheduler: Scheduler,
-    ) -> tuple[int, Fit]:
-        """Sets `runs_` and `summary_`. Keeps only the leader's weights, and returns them."""
-        planned = len(folds) * sum(settings.n_restarts for settings, _ in candidates)
-        if planned > MOST_RUNS:
-            raise ValueError(
-                f"The sweep has {planned:,} trainings, and the limit is {MOST_RUNS:,}. "
-                "Use fewer candidates, restarts or folds."
-            )
-        role = HELD_OUT if any((fold.role == HELD_OUT).any() for fold in folds) else VALIDATION
-        # The largest go first, so that the threads finish together.
-        order = sorted(range(len(grid)), key=lambda c: -sum(candidates[c][0].hidden_layer_sizes))
-        tasks = (try_candidate(folds, *candidates[c], scheduler) for c in order)
-        scores: dict[int, dict[str, float]] = {}
-        runs: dict[int, dict[str, AnyArray]] = {}
-        lead = (np.inf, len(grid))
+    def _search(self, listed: Dataset, groups: ArrayLike | None, scheduler: Scheduler) -> Fit:
+        """Sets the results, and returns the winner's fit."""
+        checkpoint, random_state = scheduler.checkpoint, self.estimator.random_state
+        self.seed_ = resolve_seed(random_state)
+        if checkpoint and checkpoint.seed is not None and not isinstance(random_state, Integral):
+            self.seed_ = checkpoint.seed
+        grid, candidates = self._candidates(self.seed_)
+        data = listed.tidy()
+        folds = self._folds(listed, data, groups, self.seed_)
         limits = metrics.limits(self.specification, self.n_outputs_)
-        for number, trial in scheduler.each(tasks, planned):
-            c = order[number]
-            scores[c], runs[c] = (
-                trial.scores(role, self._output_names, limits),
-                trial.runs(c, folded=role == HELD_OUT),
-            )
-            if (standing := (np.nan_to_num(scores[c]["error"], nan=np.inf), c)) < lead:
-                lead, leader = standing, trial.fits[0]
+        contest = Contest(candidates, folds or [data], self._output_names, limits)
+        if checkpoint:
+            checkpoint.claim(contest.identity(scheduler) | {"seed": str(self.seed_)})
+        standings = contest.run(scheduler)
 
-        summary = pd.DataFrame.from_dict(scores, orient="index").sort_index()
-        rank = summary["error"].rank(method="first", na_option="bottom").astype(int)
         params = _grid_table(grid, self.estimator.get_params())
-        self.summary_ = pd.concat([params, rank.rename("rank"), summary], axis=1)
-        table = runs_table([runs[c] for c in range(len(grid))])
-        labels = params.take(table["candidate"].to_numpy()).reset_index(drop=True)
-        self.runs_ = pd.concat([labels, table], axis=1)
-        self.summary_ = self.summary_.assign(**anova(self.summary_, role))
-        self._plans = grid, candidates, folds
-        return lead[1], leader
+        self.summary_ = pd.concat([params, standings.summary], axis=1)
+        runs = runs_table(standings.runs)
+        labels = params.take(runs["candidate"].to_numpy()).reset_index(drop=True)
+        self.runs_ = pd.concat([labels, runs], axis=1)
+        self._plans = grid, candidates, contest.folds
+        winner = self.best_index_ = self._choose()
+        self.best_params_ = grid[winner]
+        if not folds and winner in standings.leader:
+            return standings.leader[winner]
+        settings, seed = candidates[winner]
+        refit = plan(data, settings, seed, scheduler.backend)
+        fit = scheduler.one(refit, settings.n_restarts, number=len(grid) + winner)
+        if self.cv is None and folds and self.select == "error" and seed == self.seed_:
+            # The winner's error estimate uses these same folds, so each needs a choice without it.
+            fit = replace(fit, fold_settings=tuple(candidates[c][0] for c in standings.choices()))
+        return fit
 
     def _choose(self) -> int:
         summary = self.summary_

@@ -9,11 +9,20 @@ from typing import Any
 import click
 
 from manyfit import __version__
+from manyfit.cli.fit import fit
 from manyfit.cli.info import info
 from manyfit.cli.sweep import sweep
+from manyfit.cli.using import export, optimize, predict
 
 
 class _Commands(click.Group):
+    def list_commands(self, context: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def parse_args(self, context: click.Context, args: list[str]) -> list[str]:
+        context.meta["words"] = list(args)  # for the report
+        return super().parse_args(context, args)
+
     def invoke(self, context: click.Context) -> Any:
         """The library's errors and warnings are written for users: no traceback is needed."""
         with warnings.catch_warnings():
@@ -24,15 +33,22 @@ class _Commands(click.Group):
                 return super().invoke(context)
             except BrokenPipeError:
                 raise  # click ends quietly
-            except (ValueError, OSError, MemoryError) as error:
+            except (ValueError, OSError, MemoryError, ImportError) as error:
                 raise click.ClickException(str(error) or "Out of memory.") from error
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__)
 def main() -> None:
-    """Small neural networks for process data, trained from thousands of starts."""
+    """Small neural networks for process data, trained from thousands of starts.
+
+    \b
+    Examples:
+      manyfit fit data.xlsx --target yield --out model
+      manyfit optimize model --maximize yield
+      manyfit export model calculator.xlsx
+    """
 
 
-main.add_command(sweep)
-main.add_command(info)
+for command in (fit, sweep, predict, optimize, export, info):
+    main.add_command(command)

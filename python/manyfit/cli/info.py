@@ -1,17 +1,73 @@
 """manyfit info"""
 
+from pathlib import Path
+from typing import Any
+
 import click
+
+from manyfit import __version__
+from manyfit.cli import options, printing
 
 
 @click.command()
-def info() -> None:
-    """Name the backend, instruction set and threads that training would use."""
-    from manyfit import __version__, backends
+@click.argument("file", type=options.FILE, required=False)
+@options.reading
+@options.as_json
+def info(file: Path | None, as_json: bool, **given: Any) -> None:
+    """Show what is read from FILE or, without one, how training would run.
+
+    \b
+    Examples:
+      manyfit info
+      manyfit info data.xlsx --sheet Trials
+    """
+    facts = _machine() if file is None else _table(file, given)
+    if as_json:
+        return printing.as_json(facts)
+    if file is None:
+        return printing.echo("\n".join(f"{k.replace('_', ' ')}: {v}" for k, v in facts.items()))
+    import pandas as pd
+
+    where = f"rows {facts['first_row']} to {facts['last_row']} of {facts['source']}"
+    printing.labelled([("Read", f"{facts['rows']} rows, from {where}")])
+    printing.labelled(("Note", note) for note in facts["notes"])
+    printing.table(pd.DataFrame(facts["columns"]))
+
+
+def _machine() -> dict[str, Any]:
+    from manyfit import backends
     from manyfit.training.scheduler import count_threads
 
     backend = backends.load().name
-    click.echo(f"manyfit {__version__}")
-    click.echo(f"backend: {backend}")
-    click.echo(f"instruction set: {backend.partition('-')[2] or 'compiled for this CPU'}")
-    click.echo(f"usable instruction sets: {', '.join(backends.instruction_sets()) or 'none built'}")
-    click.echo(f"threads: {count_threads(None)}")
+    return {
+        "version": __version__,
+        "backend": backend,
+        "instruction_set": backend.partition("-")[2] or "compiled for this CPU",
+        "usable_instruction_sets": ", ".join(backends.instruction_sets()) or "none built",
+        "threads": count_threads(None),
+    }
+
+
+def _table(file: Path, given: dict[str, Any]) -> dict[str, Any]:
+    from manyfit.tables import signs
+    from manyfit.tables.read import read
+
+    reading = read(file, *(given[name] for name in options.READING))
+    columns = []
+    for name, column in reading.table.items():
+        numeric = signs.is_numeric(column)
+        figures = column.agg(["min", "mean", "max"]).to_dict() if numeric else {}
+        columns.append(
+            {"name": name, "unit": reading.table.attrs["units"].get(name, "")}
+            | {"type": "number" if numeric else "text", "empty": int(column.isna().sum())}
+            | figures
+            | {"no_input_because": signs.unfit_as_input(str(name), column) or ""}
+        )
+    return {
+        "source": reading.source,
+        "rows": len(reading.table),
+        "first_row": int(reading.rows[0]),
+        "last_row": int(reading.rows[-1]),
+        "notes": [*reading.notes, *reading.faults.values(), *reading.doubts.values()],
+        "columns": columns,
+    }

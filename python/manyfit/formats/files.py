@@ -1,5 +1,6 @@
 """Writing files safely."""
 
+import hashlib
 import os
 import uuid
 from collections.abc import Iterator
@@ -30,6 +31,20 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 def write(path: str | os.PathLike[str], content: str | bytes) -> None:
     with replacing(path) as file:
         file.write(content.encode() if isinstance(content, str) else content)
+
+
+def check_free(path: Path, force: bool, *inputs: Path) -> None:
+    if not path.exists():
+        return
+    if any(each.exists() and path.samefile(each) for each in inputs):
+        raise ValueError(f"{path} is an input, and is never overwritten. Choose another place.")
+    if not force:
+        raise ValueError(f"{path} exists. Choose another place, or add --force to replace it.")
+
+
+def digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _as_text(value: object) -> object:

@@ -12,10 +12,11 @@ import numpy as np
 from sklearn.linear_model import LinearRegression
 
 from manyfit.arrays import Floats
-from manyfit.base import numbered
+from manyfit.base import Regressor, numbered
 from manyfit.network import ACTIVATIONS, Ensemble, Network, Stack
 from manyfit.regressor import NetRegressor
 from manyfit.study.cascade import Cascade
+from manyfit.study.table_model import TableModel
 from manyfit.sweep import NetSweep
 
 
@@ -105,6 +106,8 @@ class Program:
 
 
 def _ensemble(model: Any) -> Ensemble:
+    if isinstance(model, TableModel):
+        model = model._core
     if isinstance(model, NetSweep):
         model = model._winner
     if isinstance(model, LinearRegression):  # a stage of a cascade
@@ -117,18 +120,31 @@ def _ensemble(model: Any) -> Ensemble:
     raise ValueError(f"Only manyfit's models can be exported, not {model!r}.")
 
 
+def _needs(model: TableModel) -> dict[str, str]:
+    """An export does not prepare a table, so it says what each input must be given."""
+    notes = {name: f"for a gap, use {fill!r}" for name, fill in model.encoding_.fills_.items()}
+    for name, rows in model.lags_.shifts_ if model.lags_ else []:
+        notes[f"{name}[t-{rows}]"] = f"{name} as known {rows} rows earlier in the same run"
+    for name, levels in model.encoding_.levels_.items():
+        notes |= {f"{name}={level}": f"1 if {name} is {level}, else 0" for level in levels}
+    return notes
+
+
 def _blank(model: Any) -> Program:
-    if not isinstance(model, NetRegressor | NetSweep | Cascade):
+    if not isinstance(model, Regressor):
         sizes = _ensemble(model).stacks[0].sizes
         inputs, outputs = (
             list(map(Quantity, numbered(*n))) for n in (("x", sizes[0]), ("y", sizes[-1]))
         )
         return Program(inputs, outputs, np.outer([0, 1, -1], np.ones(sizes[0])), size=sizes[0])
-    rows = model._training
+    rows, notes = model._training, _needs(model) if isinstance(model, TableModel) else {}
 
     def described(names: list[str], values: Floats) -> list[Quantity]:
         limits = zip(np.nanmin(values, axis=0), np.nanmax(values, axis=0), strict=True)
-        return [Quantity(n, model.units_.get(n, ""), l) for n, l in zip(names, limits, strict=True)]
+        return [
+            Quantity(n, model.units_.get(n, ""), l, notes.get(n, ""))
+            for n, l in zip(names, limits, strict=True)
+        ]
 
     inputs, outputs = described(model._input_names, rows.x), described(model._output_names, rows.y)
     return Program(inputs, outputs, rows.x[[len(rows.x) // 2, 0, -1]], size=len(inputs))

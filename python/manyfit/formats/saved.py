@@ -1,11 +1,13 @@
 """Fitted models as versioned JSON. docs/saving.md describes the format."""
 
+import copy
 import json
 import os
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.linear_model import LinearRegression
 
 import manyfit
@@ -26,7 +28,10 @@ from manyfit.formats.plain import (
 from manyfit.network import Network
 from manyfit.regressor import NetRegressor
 from manyfit.study.cascade import Cascade
+from manyfit.study.table_model import TableModel
 from manyfit.sweep import NetSweep
+from manyfit.tables.encoding import Encoding
+from manyfit.tables.lags import Lags
 from manyfit.training.calibration import Calibration
 from manyfit.training.dataset import Dataset
 from manyfit.training.fit import Fit
@@ -35,7 +40,9 @@ from manyfit.training.holdout import HeldOut
 VERSION = 1
 MOST_BYTES = 2**30
 
-_CLASSES = {c.__name__: c for c in (NetRegressor, NetSweep, Cascade, LinearRegression)}
+_CLASSES = {
+    c.__name__: c for c in (NetRegressor, NetSweep, Cascade, TableModel, Lags, LinearRegression)
+}
 # Fitted attributes that are plain values, and those that are fitted models.
 _VALUES = {
     "NetRegressor": ("resolved_params_", "n_iter_", "best_epoch_", "seed_", "backend_"),
@@ -43,6 +50,7 @@ _VALUES = {
     "Cascade": ("drivers_", "direct_"),
 }
 _PARTS = {"NetRegressor": (), "NetSweep": ("best_estimator_",), "Cascade": ("first_", "second_")}
+_LAGS = ("shifts_", "targets_", "group_")
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
@@ -72,7 +80,10 @@ def load(path: str | os.PathLike[str]) -> Any:
             "If the file is newer, upgrade manyfit."
         )
     try:
-        return _decode(document["model"])
+        model = _decode(document["model"])
+        if isinstance(model, Regressor):  # Parts that do not fit together fail here, not in use.
+            model._predict(model._training.x[:1])
+        return model
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
         raise ValueError(f"{path} is damaged: {type(error).__name__}: {error}") from error
 
@@ -85,16 +96,19 @@ def _kind(model: Any) -> str:
 
 def _settings_to_json(model: Any) -> dict[str, Any]:
     kind, params = _kind(model), model.get_params(deep=False)
-    inner = params.pop("estimator", None)
-    settings = {name: to_json(value) for name, value in params.items()}
-    return {"kind": kind, "settings": settings, "estimator": inner and _settings_to_json(inner)}
+    params |= {name: None for name in ("checkpoint", "executor") if name in params}
+    inner = {name: value for name, value in params.items() if isinstance(value, BaseEstimator)}
+    return {
+        "kind": kind,
+        "settings": {name: to_json(value) for name, value in params.items() if name not in inner},
+        "estimators": {name: _settings_to_json(value) for name, value in inner.items()},
+    }
 
 
 def _unfitted(saved: Any) -> Any:
     params = {name: from_json(value) for name, value in saved["settings"].items()}
-    if saved["estimator"]:
-        params["estimator"] = _unfitted(saved["estimator"])
-    return _CLASSES[saved["kind"]](**params)
+    inner = {name: _unfitted(value) for name, value in saved["estimators"].items()}
+    return _CLASSES[saved["kind"]](**params, **inner)
 
 
 def _encode(model: Any) -> dict[str, Any]:
@@ -103,6 +117,8 @@ def _encode(model: Any) -> dict[str, Any]:
     saved = _settings_to_json(model)
     if isinstance(model, LinearRegression):  # a stage of a cascade
         return saved | {"coef": model.coef_.tolist(), "intercept": to_json(model.intercept_)}
+    if isinstance(model, TableModel):
+        return saved | _preparation_to_json(model)
     saved |= _columns_to_json(model)
     saved |= {name: to_json(getattr(model, name)) for name in _VALUES[saved["kind"]]}
     saved |= {name: _encode(getattr(model, name)) for name in _PARTS[saved["kind"]]}
@@ -123,6 +139,8 @@ def _decode(saved: Any) -> Any:
     if isinstance(model, LinearRegression):
         model.coef_, model.intercept_ = np.array(saved["coef"], float), np.array(saved["intercept"])
         return model
+    if isinstance(model, TableModel):
+        return _prepared_from_json(model, saved)
     _columns_from_json(model, saved)
     vars(model).update({name: from_json(saved[name]) for name in _VALUES[saved["kind"]]})
     vars(model).update({name: _decode(saved[name]) for name in _PARTS[saved["kind"]]})
@@ -132,6 +150,33 @@ def _decode(saved: Any) -> Any:
         model.summary_, model.runs_ = (table_from_json(saved[n]) for n in ("summary", "runs"))
     else:
         _fit_from_json(model, saved)
+    return model
+
+
+def _preparation_to_json(model: TableModel) -> dict[str, Any]:
+    """A sweep's runs are left to runs.csv: the model is its winner."""
+    return {
+        "estimator_": _encode(model._core),
+        "columns": model.inputs_,
+        "lags": model.lags_ and {name: getattr(model.lags_, name) for name in _LAGS},
+        "fills": model.encoding_.fills_,
+        "levels": model.encoding_.levels_,
+        "row_numbers": model.row_numbers_.tolist(),
+        "verdicts": model.verdicts_,
+        "source": model.source_,
+    }
+
+
+def _prepared_from_json(model: TableModel, saved: Any) -> TableModel:
+    model._adopt(_decode(saved["estimator_"]), np.array(saved["row_numbers"], np.int64))
+    model.inputs_, model.lags_ = list(saved["columns"]), copy.copy(model.lags)
+    if model.lags_:
+        vars(model.lags_).update({name: saved["lags"][name] for name in _LAGS})
+    model.encoding_ = Encoding()
+    model.encoding_.fills_, model.encoding_.levels_ = dict(saved["fills"]), dict(saved["levels"])
+    if model.encoding_.get_feature_names_out() != model._input_names:
+        raise ValueError("the preparation does not give the model's inputs")
+    model.verdicts_, model.source_ = dict(saved["verdicts"]), saved["source"]
     return model
 
 
@@ -195,7 +240,7 @@ def _fit_to_json(model: NetRegressor) -> dict[str, Any]:
     calibration = {
         "held_out_mean": array_to_json(found.held.mean),
         "held_out_variance": array_to_json(found.held.variance),
-        "discounted": None if found.discounted is None else np.argwhere(found.discounted).tolist(),
+        "discounted": [] if found.discounted is None else np.argwhere(found.discounted).tolist(),
         "committee": found.committee and ensemble_to_json(found.committee),
         "usual_variance": np.broadcast_to(found.usual_variance, model.n_outputs_).tolist(),
     }
@@ -212,7 +257,7 @@ def _fit_from_json(model: NetRegressor, saved: Any) -> None:
     data, found = _rows_from_json(saved["rows"], model), saved["calibration"]
     ends = model.n_features_in_, model.n_outputs_
     discounted = np.zeros(data.y.shape, bool)
-    for row, output in found["discounted"] or []:
+    for row, output in found["discounted"]:
         discounted[row, output] = True
     calibration = Calibration(
         data,
@@ -223,8 +268,10 @@ def _fit_from_json(model: NetRegressor, saved: Any) -> None:
     )
     ensemble = ensemble_from_json(saved["ensemble"], *ends)
     model._fit = Fit(data, model._settings(), model.seed_, (), ensemble, calibration)
-    # The machine that opens the file may not be the one that trained.
-    model.backend, model.n_jobs = "auto", None
+    try:
+        model._scheduler()
+    except ValueError:  # This machine lacks the backend that trained.
+        model.backend, model.n_jobs = "auto", None
     model._cache["runs"] = table_from_json(saved["runs"])
     if saved["history"] is not None:
         model._cache["history"] = table_from_json(saved["history"]).rename_axis("epoch")

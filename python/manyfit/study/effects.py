@@ -1,5 +1,6 @@
 """What a fitted model does as its inputs move."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -41,7 +42,12 @@ class Effects:
 
 
 def effect_curves(
-    model: Regressor, base: Any = None, *, points: int = 20, coverage: float | None = 0.9
+    model: Regressor,
+    base: Any = None,
+    *,
+    inputs: Sequence[Column] | None = None,
+    points: int = 20,
+    coverage: float | None = 0.9,
 ) -> Effects:
     """Move one input at a time over its range, with the others at a base condition.
 
@@ -50,6 +56,8 @@ def effect_curves(
     """
     x, names, row = model._training.x, model._input_names, base_condition(model, base)
     varying = np.flatnonzero(np.ptp(x, axis=0) > 0)
+    if inputs is not None:
+        varying = np.intersect1d(varying, [position(column, names) for column in inputs])
     if not varying.size:
         raise ValueError("No input varies in the training rows, so none has an effect.")
     values = np.array([_axis(x[:, i], points, 0) for i in varying])
@@ -60,15 +68,15 @@ def effect_curves(
     low, high = (predicted * np.nan,) * 2
     if coverage is not None:
         low, high = model._interval(grid, real("coverage", coverage, True, below=1))
-    inputs, curves, rankings = np.array(names)[varying], {}, {}
+    moved, curves, rankings = np.array(names)[varying], {}, {}
     for o, output in enumerate(model._output_names):
-        columns = {"input": inputs.repeat(points), "value": values.ravel()}
+        columns = {"input": moved.repeat(points), "value": values.ravel()}
         columns |= {"prediction": predicted[:, o], "low": low[:, o], "high": high[:, o]}
         curves[output] = pd.DataFrame(columns | {"outside": outside})
         heights = predicted[:, o].reshape(values.shape)
         slopes = np.diff(heights) / np.diff(values) * x.std(axis=0)[varying, None]
         steepest = slopes[np.arange(len(slopes)), np.abs(slopes).argmax(axis=1)]
-        ranking = pd.DataFrame({"steepest": steepest, "span": np.ptp(heights, axis=1)}, inputs)
+        ranking = pd.DataFrame({"steepest": steepest, "span": np.ptp(heights, axis=1)}, moved)
         rankings[output] = ranking.sort_values("steepest", key=np.abs, ascending=False)
     table = pd.concat(curves, names=["output"]).reset_index(0).reset_index(drop=True)
     return Effects(table, pd.concat(rankings, names=["output", "input"]), pd.Series(row, names))

@@ -12,7 +12,9 @@ from manyfit.arrays import Bools, Floats
 from manyfit.base import Regressor
 from manyfit.study.columns import position
 from manyfit.study.goals import Goals, span
-from manyfit.training.settings import real
+from manyfit.tables.cells import text_of
+from manyfit.tables.names import plain
+from manyfit.training.settings import one_of, real
 from manyfit.training.streams import RandomState, resolve_seed
 
 # A search ends at the edge of whatever it is allowed, so it gets less than `outside_data` allows.
@@ -63,17 +65,18 @@ def optimize(
     data, names = model._training, model._input_names
     wanted = Goals.parse(goals, weights, model._output_names, data.y)
     coverage, tolerance = real("coverage", coverage, True, below=1), real("tolerance", tolerance)
-    low, high = _box(data.x, names, bounds or {}, fixed or {})
+    boxes = _boxes(model, bounds or {}, dict(fixed or {}))
     rng, domain = np.random.default_rng(resolve_seed(random_state)), model._domain
 
     def loss(x: Floats) -> Floats:
-        found = wanted.loss(model._predict(x))
+        own = wanted.loss(model._predict(x))
         if not stay_in_data:
-            return found
+            return own
         excess = domain.remoteness(x) - _REACH
-        return np.where(excess > 0, 1e12 * (1 + excess), found)
+        return np.where(excess > 0, 1e12 * (1 + excess), own)
 
-    best = _search(loss, np.clip(data.x, low, high), low, high, rng)
+    found = np.array([_search(loss, np.clip(data.x, *box), *box, rng) for box in boxes])
+    best, (low, high) = found[loss(found).argmin()], boxes[loss(found).argmin()]
     outside = bool(domain.outside(best[None])[0])
     if outside and stay_in_data:
         raise ValueError(
@@ -104,6 +107,23 @@ def optimize(
         outside,
         float(wanted.loss(predicted)[0]),
     )
+
+
+def _boxes(
+    model: Regressor, bounds: Mapping[Any, Any], fixed: dict[Any, Any]
+) -> list[tuple[Floats, Floats]]:
+    """The space to search: one box for each combination of levels that the data have."""
+    x, names = model._training.x, model._input_names
+    flags, allowed = [], np.ones(len(x), bool)
+    for name, levels in model._choices.items():
+        flags += [names.index(f"{name}={level}") for level in levels]
+        if name in fixed:
+            level = one_of(name, plain(text_of(fixed.pop(name))), levels)
+            allowed &= x[:, names.index(f"{name}={level}")] == 1
+    if not allowed.any():
+        raise ValueError("No training row has that combination of levels.")
+    combinations = np.unique(x[allowed][:, flags], axis=0) if flags else [()]
+    return [_box(x, names, bounds, fixed | dict(zip(flags, c, strict=True))) for c in combinations]
 
 
 def _box(

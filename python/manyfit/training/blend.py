@@ -33,7 +33,7 @@ _FEWEST_EPOCHS, _MOST_PER_FOLD, _MOST_FINAL = 40, 4, 64
 
 def blend(whole: Dataset, settings: Settings, seed: int, backend: Backend) -> Task[Fit]:
     data = whole.having(TRAIN, VALIDATION, TEST)  # The fold of an outer sweep stays out of sight.
-    folds = data.fold_roles(_count_folds(data), seed)
+    folds = data.fold_roles(count_folds(data), seed)
     discounted = yield from find_gross_errors(data, settings, seed, folds, backend)
     clean = without(data, discounted)
     scaled = Scaled.of(clean, settings.scaling, settings.output_activation)
@@ -80,7 +80,7 @@ def _count(job: Job, seconds: float, most: int) -> int:
     return int(np.clip(round(seconds / job.run_seconds), 1, most if len(job.sizes) > 2 else 1))
 
 
-def _count_folds(data: Dataset) -> int:
+def count_folds(data: Dataset) -> int:
     """A small table can spare few rows. Long blocks keep neighbours in time apart."""
     rows = np.count_nonzero(data.role == TRAIN)
     return 5 if data.ordered or rows > 400 else 10 if rows > 20 else rows

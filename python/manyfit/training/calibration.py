@@ -1,7 +1,7 @@
 """What held-out residuals say about a model: its error, and the width of its intervals."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.special import stdtrit
@@ -12,6 +12,8 @@ from manyfit.network import Ensemble
 from manyfit.training.dataset import Dataset
 from manyfit.training.holdout import HeldOut
 from manyfit.training.splits import units_of
+
+_SPELL_ROWS = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,9 +64,11 @@ class Calibration:
         units = int(units_of(group, len(scores)).max()) + 1
         reach = units / (units + 1)
         if coverage < reach:
-            return float(
-                np.quantile(scores, coverage / reach, weights=weight, method="inverted_cdf")
-            )
+            # In time, errors come in spells, and the next may be as bad as the worst so far.
+            spells = np.clip(len(scores) // _SPELL_ROWS, 1, 5) if self.data.ordered else 1
+            parts = np.array_split(np.arange(len(scores)), spells)
+            quantile = partial(np.quantile, q=coverage / reach, method="inverted_cdf")
+            return float(max(quantile(scores[part], weights=weight[part]) for part in parts))
         # Too few units to see that far into the tail: Student's t extends the largest score.
         wanted, seen = stdtrit(units, (1 + np.array([coverage, reach])) / 2)
         return float(scores.max() * wanted / seen)

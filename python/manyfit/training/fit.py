@@ -69,6 +69,7 @@ class Fit:
     trained: tuple[Trained, ...]
     ensemble: Ensemble | None  # None if every run diverged
     calibration: Calibration | None = None  # if it came with the fit
+    fold_settings: tuple[Settings, ...] = ()  # for a sweep's winner: the choice without each fold
 
     @cached_property
     def runs(self) -> int:

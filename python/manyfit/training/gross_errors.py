@@ -23,7 +23,9 @@ from manyfit.training.settings import Settings
 _FEWEST_ROWS = 12
 _MOST_SHARE = 0.15  # More than this is a second population, not a few slips.
 _LIMIT = 5.0  # local standard deviations
-_LEAST_SIZE = 1.25  # of the target's own spread
+# The least error, in standard deviations of the target. A value that other rows also reach needs
+# more, since a lone corner of a design can be missed by nearly as much.
+_LEAST_SIZE, _LEAST_SIZE_IN_RANGE = 1.25, 2.5
 _GAIN = 0.85  # The other rows' MSE must fall to this share.
 _ROUNDS = 3  # Large errors hide smaller ones.
 _MAD_TO_SD = 1.4826
@@ -89,7 +91,9 @@ def _suspects(data: Dataset, held: HeldOut, output: int) -> Bools:
     scatter = _MAD_TO_SD * np.maximum(local, np.median(size))
     far = size > _LIMIT * np.sqrt(scatter**2 + held.variance[rows, output])
     if 0 < far.mean() <= _MOST_SHARE:
-        suspects[rows] = far & (size > _LEAST_SIZE * y[~far].std())
+        in_range = (y[~far].min() <= y) & (y <= y[~far].max())
+        least = np.where(in_range, _LEAST_SIZE_IN_RANGE, _LEAST_SIZE) * y[~far].std()
+        suspects[rows] = far & (size > least)
     return suspects
 
 

@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from manyfit import metrics
+from manyfit.arrays import Roles
 from manyfit.backends import Backend
 from manyfit.backends.batch import HELD_OUT, TRAIN, VALIDATION
 from manyfit.network import Ensemble, Network
 from manyfit.training import prediction
-from manyfit.training.blend import blend
+from manyfit.training.blend import blend, count_folds
 from manyfit.training.calibration import Calibration
 from manyfit.training.dataset import Dataset
 from manyfit.training.fit import Fit, replay_run, train
@@ -51,15 +52,22 @@ def replay(task: Task[Fit], row: int, epochs: int) -> Task[Fit]:
     return (yield from fit.replay(row))
 
 
+def held_out_roles(fit: Fit) -> tuple[Dataset, Roles]:
+    """The rows and folds behind a fit's out-of-fold predictions."""
+    data = fit.data.having(TRAIN, VALIDATION)
+    return data, data.fold_roles(count_folds(data) if fit.calibration else FOLDS, fit.seed)
+
+
 def cross_fit(fit: Fit, scheduler: Scheduler) -> Calibration:
     """Repeats the whole fit, its choice among restarts included, with each fold left out."""
-    data, settings = fit.data.having(TRAIN, VALIDATION), fit.settings
-    if settings.combine == "average":
-        settings = replace(settings, n_restarts=min(settings.n_restarts, _MOST_AVERAGED))
-    folds = data.folds(FOLDS, fit.seed)
-    tasks = [plan(fold, settings, fit.seed, scheduler.backend) for fold in folds]
+    (data, roles), settings = held_out_roles(fit), fit.settings
+    folds, tasks = [replace(data, role=role) for role in roles], []
+    for fold, own in zip(folds, fit.fold_settings or [settings] * len(folds), strict=True):
+        if own.combine == "average":
+            own = replace(own, n_restarts=min(own.n_restarts, _MOST_AVERAGED))
+        tasks.append(plan(fold, own, fit.seed, scheduler.backend))
     held = HeldOut.blank(data.y)
-    stacks = []
+    stacks, shares = [], []
     for refit in scheduler.one(together(tasks), len(folds) * settings.n_restarts):
         if refit.ensemble is None:
             raise ValueError("Training diverged on a fold, so there is no held-out error.")
@@ -68,9 +76,10 @@ def cross_fit(fit: Fit, scheduler: Scheduler) -> Calibration:
             refit.ensemble, data.x[rows], scheduler
         )
         stacks += refit.ensemble.stacks
+        shares.append(refit.ensemble.shares / len(folds))
     if settings.combine == "average" and settings.n_restarts > 1:
         return Calibration(data, held)
-    committee = Ensemble(tuple(stacks), np.full((len(stacks), data.y.shape[1]), 1 / len(stacks)))
+    committee = Ensemble(tuple(stacks), np.vstack(shares))
     rows = data.role == TRAIN
     variance = prediction.spread(committee, data.x[rows], scheduler)[1]
     usual = metrics.weighted_mean(variance, data.weight[rows])

@@ -6,25 +6,28 @@ A pool per call is safe after a fork, where OpenMP or a long-lived pool would ha
 import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from numbers import Integral
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 import joblib
 import numpy as np
 
 from manyfit.backends import Backend
+from manyfit.training.checkpoint import Checkpoint
 from manyfit.training.job import Job, Outcome
+from manyfit.training.remote import Lacking, Parcel
 
 T = TypeVar("T")
 
 # A task yields the jobs that it needs next, is sent their outcomes, and at last returns its result.
 Task = Generator[list[Job], list[Outcome], T]
 
-_CHUNK_SECONDS = 0.1
+_CHUNK_SECONDS, _REMOTE_CHUNK_SECONDS = 0.1, 0.5
 _THREAD_SECONDS = 1e-3  # Less work than this does not repay starting a thread.
 _MOST_THREADS = 1024
 
@@ -65,105 +68,33 @@ def together(tasks: list[Task[T]]) -> Task[list[T]]:
         replies = {number: [next(outcomes) for _ in jobs] for number, jobs in wanted.items()}
 
 
-@dataclass
-class _Stage:
-    """The jobs that one task waits for."""
-
-    number: int
-    task: Task[Any]
-    jobs: list[Job]
-    parts: list[dict[int, Outcome]] = field(default_factory=list)  # per job, by first run
-    chunks_left: int = 0
-
-
-_Chunk = tuple[_Stage, int, range]
-
-
 @dataclass(frozen=True)
 class Scheduler:
     backend: Backend
-    threads: int
+    threads: int  # with an executor, its workers
     verbose: bool = False
+    executor: Executor | None = None
+    checkpoint: Checkpoint | None = None
 
-    def one(self, task: Task[T], planned_runs: int = 0) -> T:
-        ((_, result),) = self.each([task], planned_runs)
+    def one(self, task: Task[T], planned_runs: int = 0, number: int = 0) -> T:
+        ((_, result),) = self.each([(number, task)], planned_runs)
         return result
 
-    def each(self, tasks: Iterable[Task[T]], planned_runs: int = 0) -> Iterator[tuple[int, T]]:
-        """Yields (a task's number, its result) as tasks finish. They start only when needed."""
-        waiting = enumerate(tasks)
-        queue: deque[_Chunk] = deque()
-        running: dict[Future[Outcome], _Chunk] = {}
-        cancel = np.zeros(1, np.int64)
-        with _progress(self.verbose, planned_runs) as advance:
-            pool = ThreadPoolExecutor(self.threads, "manyfit")
-            try:
-                while True:
-                    while len(queue) < 2 * self.threads and (entry := next(waiting, None)):
-                        yield from self._resume(*entry, None, queue)
-                    if not queue and not running:
-                        return
-                    self._submit(queue, running, pool, cancel)
-                    # The timeout lets Ctrl-C through on platforms where a plain wait would not.
-                    for future in wait(running, 0.1, FIRST_COMPLETED).done:
-                        stage, j, runs = running.pop(future)
-                        stage.parts[j][runs.start] = future.result()
-                        stage.chunks_left -= 1
-                        advance(len(runs))
-                        if not stage.chunks_left:
-                            yield from self._resume(stage.number, stage.task, _joined(stage), queue)
-            finally:
-                cancel[0] = 1  # The kernels poll it, so the threads end within milliseconds.
-                pool.shutdown(cancel_futures=True)
-
-    def _resume(
-        self, number: int, task: Task[T], outcomes: list[Outcome] | None, queue: deque[_Chunk]
+    def each(
+        self, tasks: Iterable[tuple[int, Task[T]]], planned_runs: int = 0, done_runs: int = 0
     ) -> Iterator[tuple[int, T]]:
-        try:
-            jobs = next(task) if outcomes is None else task.send(outcomes)
-        except StopIteration as finished:
-            yield number, finished.value
-            return
-        if number == 0 and outcomes is None:
-            self.backend.prepare(lambda: jobs[0].batch(jobs[0].runs[:1]))
-        stage = _Stage(number, task, jobs, [{} for _ in jobs])
-        # The longest go first, so that the threads finish together.
-        for j in sorted(range(len(jobs)), key=lambda j: -jobs[j].run_seconds):
-            size = self._chunk_size(jobs[j])
-            for first in range(0, len(jobs[j]), size):
-                queue.append((stage, j, jobs[j].runs[first : first + size]))
-                stage.chunks_left += 1
-
-    def _chunk_size(self, job: Job) -> int:
-        lanes, most = job.chunk_limits
-        seconds = job.run_seconds * len(job)
-        chunks = max(1, round(seconds / _CHUNK_SECONDS))
-        if seconds > _THREAD_SECONDS * self.threads:
-            chunks = -(-chunks // self.threads) * self.threads
-        size = -(-len(job) // chunks)
-        filling_lanes = min(-(-size // lanes) * lanes, -(-len(job) // self.threads))
-        return min(most, max(size, filling_lanes))
-
-    def _submit(
-        self,
-        queue: deque[_Chunk],
-        running: dict[Future[Outcome], _Chunk],
-        pool: ThreadPoolExecutor,
-        cancel: Any,
-    ) -> None:
-        chunks = len(queue) + len(running)
-        while queue and len(running) < 2 * self.threads:
-            stage, j, runs = chunk = queue.popleft()
-            job = stage.jobs[j]
-            # Threads that have no chunk of their own share the rows of a large one.
-            team = max(1, min(self.threads // chunks, int(job.epoch_seconds * 4 / _THREAD_SECONDS)))
-            longest = job.epoch_seconds * job.settings.max_iter * len(runs)
-            if chunks == 1 and longest < _CHUNK_SECONDS:
-                future: Future[Outcome] = Future()
-                future.set_result(job.train(runs, self.backend, team, cancel))
-            else:
-                future = pool.submit(job.train, runs, self.backend, team, cancel)
-            running[future] = chunk
+        """Yields (number, result) as the numbered tasks finish. They start only when needed."""
+        pool = ThreadPoolExecutor(self.threads, "manyfit")
+        with _progress(self.verbose, planned_runs) as advance:
+            advance(done_runs, done_runs)
+            call = _Call(self, pool, advance)
+            try:
+                yield from call.run(iter(tasks))
+            finally:
+                call.cancel[0] = 1  # The kernels poll it, so the threads end within milliseconds.
+                for future in call.running:
+                    future.cancel()
+                pool.shutdown()
 
     def over_rows(self, work: Callable[[slice], None], rows: int, row_seconds: float) -> None:
         """Calls work(part) for slices that cover the rows, on several threads if that pays."""
@@ -175,15 +106,129 @@ class Scheduler:
             deque((pool.map if self.threads > 1 else map)(work, parts), maxlen=0)
 
 
-def _joined(stage: _Stage) -> list[Outcome]:
-    pairs = zip(stage.jobs, stage.parts, strict=True)
-    return [job.join([parts[first] for first in sorted(parts)]) for job, parts in pairs]
+@dataclass(eq=False)
+class _Stage:
+    """The jobs that one task waits for."""
+
+    number: int
+    task: Task[Any]
+    first_job: int = 0  # Jobs are numbered through all of a task's stages.
+    jobs: list[Job] = field(default_factory=list)
+    parts: list[dict[range, Outcome]] = field(default_factory=list)
+    parcels: dict[int, Parcel] = field(default_factory=dict)
+    chunks_left: int = 0
+
+    def outcomes(self) -> list[Outcome]:
+        return [
+            job.join([parts[runs] for runs in sorted(parts, key=lambda runs: runs.start)])
+            for job, parts in zip(self.jobs, self.parts, strict=True)
+        ]
+
+
+_Chunk = tuple[_Stage, int, range]
+
+
+class _Call:
+    """The state of one call of `Scheduler.each`."""
+
+    def __init__(
+        self, owner: Scheduler, pool: Executor, advance: Callable[[int, int], None]
+    ) -> None:
+        self.owner, self.pool, self.advance = owner, pool, advance
+        self.queue: deque[_Chunk] = deque()
+        self.running: dict[Future[Any], _Chunk] = {}
+        self.finished: SimpleQueue[Future[Any]] = SimpleQueue()
+        self.cancel = np.zeros(1, np.int64)
+        self.window, self.prepared = 2 * owner.threads, owner.executor is not None
+
+    def run(self, waiting: Iterator[tuple[int, Task[T]]]) -> Iterator[tuple[int, T]]:
+        while True:
+            while len(self.queue) < self.window and (entry := next(waiting, None)):
+                yield from self._resume(_Stage(*entry))
+            if not self.queue and not self.running:
+                return
+            chunks = len(self.queue) + len(self.running)
+            while self.queue and len(self.running) < self.window:
+                self._submit(self.queue.popleft(), chunks)
+            try:  # The timeout lets Ctrl-C through on platforms where a plain wait would not.
+                future = self.finished.get(timeout=0.1)
+            except Empty:
+                continue
+            stage, j, runs = chunk = self.running.pop(future)
+            if isinstance(outcome := future.result(), Lacking):
+                self._submit(chunk, chunks, outcome)
+                continue
+            if self.owner.checkpoint:
+                self.owner.checkpoint.add_chunk(stage.number, stage.first_job + j, runs, outcome)
+            stage.parts[j][runs] = outcome
+            stage.chunks_left -= 1
+            self.advance(len(runs), 0)
+            yield from self._resume(stage)
+
+    def _resume(self, stage: _Stage) -> Iterator[tuple[int, Any]]:
+        """Advances a task until it waits for work, or yields its result."""
+        checkpoint = self.owner.checkpoint
+        while not stage.chunks_left:
+            try:
+                jobs = stage.task.send(stage.outcomes()) if stage.jobs else next(stage.task)
+            except StopIteration as finished:
+                yield stage.number, finished.value
+                return
+            first = stage.first_job + len(stage.jobs)
+            stage = _Stage(stage.number, stage.task, first, jobs, [{} for _ in jobs])
+            # The longest go first, so that the threads finish together.
+            for j in sorted(range(len(jobs)), key=lambda j: -jobs[j].run_seconds):
+                if checkpoint:
+                    stage.parts[j] = checkpoint.chunks(stage.number, first + j)
+                self.advance(sum(map(len, stage.parts[j])), len(jobs[j]))
+                for runs in self._chunks(jobs[j], list(stage.parts[j])):
+                    self.queue.append((stage, j, runs))
+                    stage.chunks_left += 1
+
+    def _chunks(self, job: Job, stored: list[range]) -> Iterator[range]:
+        (lanes, most), threads = job.chunk_limits, self.owner.threads
+        seconds = job.run_seconds * len(job)
+        if self.owner.executor:  # Each chunk costs a round trip.
+            chunks, threads = max(1, round(seconds / _REMOTE_CHUNK_SECONDS)), 1
+        else:
+            chunks = max(1, round(seconds / _CHUNK_SECONDS))
+            if seconds > _THREAD_SECONDS * threads:
+                chunks = -(-chunks // threads) * threads
+        size = -(-len(job) // chunks)
+        filling_lanes = min(-(-size // lanes) * lanes, -(-len(job) // threads))
+        size, at = min(most, max(size, filling_lanes)), job.runs.start
+        for done in [*sorted(stored, key=lambda runs: runs.start), range(job.runs.stop, 0)]:
+            for first in range(at, done.start, size):
+                yield range(first, min(first + size, done.start))
+            at = done.stop
+
+    def _submit(self, chunk: _Chunk, chunks: int, lacking: Lacking | None = None) -> None:
+        (stage, j, runs), owner = chunk, self.owner
+        job = stage.jobs[j]
+        if not self.prepared:
+            owner.backend.prepare(lambda: job.batch(runs[:1]))
+            self.prepared = True
+        # Threads that have no chunk of their own share the rows of a large one.
+        team = max(1, min(owner.threads // chunks, int(job.epoch_seconds * 4 / _THREAD_SECONDS)))
+        future: Future[Any]
+        if owner.executor:
+            if j not in stage.parcels:
+                stage.parcels[j] = Parcel(job)
+            future = stage.parcels[j].submit(owner.executor, runs, owner.backend.name, lacking)
+        elif chunks == 1 and job.epoch_seconds * job.settings.max_iter * len(runs) < _CHUNK_SECONDS:
+            future = Future()
+            future.set_result(job.train(runs, owner.backend, team, self.cancel))
+        else:
+            future = self.pool.submit(job.train, runs, owner.backend, team, self.cancel)
+        self.running[future] = chunk
+        future.add_done_callback(self.finished.put)
 
 
 @contextmanager
-def _progress(shown: bool, planned_runs: int) -> Iterator[Callable[[int], None]]:
+def _progress(shown: bool, planned_runs: int) -> Iterator[Callable[[int, int], None]]:
+    """Gives advance(runs done, runs queued). A blend queues more than it could plan."""
     if not shown:
-        yield lambda runs: None
+        yield lambda runs, added: None
         return
     from rich import progress
     from rich.console import Console
@@ -196,11 +241,11 @@ def _progress(shown: bool, planned_runs: int) -> Iterator[Callable[[int], None]]
         progress.TimeRemainingColumn(),
     )
     with progress.Progress(*columns, console=Console(stderr=True)) as display:
-        bar, done = display.add_task("", total=planned_runs), 0
+        bar, done, queued = display.add_task("", total=planned_runs), 0, 0
 
-        def advance(runs: int) -> None:
-            nonlocal done
-            done += runs
-            display.update(bar, completed=done, total=max(done, planned_runs))
+        def advance(runs: int, added: int) -> None:
+            nonlocal done, queued
+            done, queued = done + runs, queued + added
+            display.update(bar, completed=done, total=max(queued, planned_runs))
 
         yield advance

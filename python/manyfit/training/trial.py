@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
-from scipy.special import fdtrc, fdtri
 
 from manyfit import metrics
 from manyfit.arrays import AnyArray, Floats
@@ -27,21 +25,21 @@ class Trial:
     def failed(self) -> bool:
         return any(np.isnan(predicted).all() for predicted in self.predicted)
 
-    def pooled(self, role: int) -> tuple[Floats, Floats, Floats]:
-        """Targets, predictions and weights of the rows with this role, over all folds."""
+    def pooled(self, role: int, skip: int | None = None) -> tuple[Floats, Floats, Floats]:
+        """Targets, predictions and weights of this role's rows, over all folds but one to skip."""
         parts = [
             (fit.data.y[rows], predicted[rows], fit.data.weight[rows])
-            for fit, predicted in zip(self.fits, self.predicted, strict=True)
-            for rows in [fit.data.role == role]
+            for fold, (fit, predicted) in enumerate(zip(self.fits, self.predicted, strict=True))
+            for rows in [(fit.data.role == role) & (fold != skip)]
         ]
         y, predicted, weight = map(np.concatenate, zip(*parts, strict=True))
         return y, predicted * (np.nan if self.failed else 1), weight
 
-    def error(self, role: int) -> float:
+    def error(self, role: int, skip: int | None = None) -> float:
         """The mean over outputs of MSE / variance of the training targets: no unit dominates."""
         y, _, weight = self.pooled(TRAIN)
         variance = metrics.variance(y, weight)
-        errors = metrics.mse(*self.pooled(role)) / np.where(variance > 0, variance, 1)
+        errors = metrics.mse(*self.pooled(role, skip)) / np.where(variance > 0, variance, 1)
         return metrics.mean_of_present(errors)
 
     def scores(
@@ -75,7 +73,7 @@ class Trial:
             runs = each_run[~np.isnan(each_run[:, code]), code]
             found[f"{role}_run_rmse_mean"] = metrics.mean_of_present(runs)
             found[f"{role}_run_rmse_sd"] = runs.std(ddof=1) if len(runs) > 1 else np.nan
-        return found
+        return {name: v if isinstance(v, int) else float(v) for name, v in found.items()}
 
     def runs(self, candidate: int, folded: bool) -> dict[str, AnyArray]:
         """Its rows of `runs_`."""
@@ -98,18 +96,3 @@ def try_candidate(
         for fit in fits
     ]
     return Trial(fits, predicted)
-
-
-def anova(summary: pd.DataFrame, role: int) -> dict[str, float]:
-    """One-way ANOVA of single runs' RMSE across the candidates, from their means and spreads."""
-    names = [f"{ROLES[role]}_run_rmse_mean", f"{ROLES[role]}_run_rmse_sd"]
-    known = summary.dropna(subset=names)
-    counts = (known["runs"] - known["diverged"]).to_numpy()
-    means, deviations = known[names].to_numpy().T
-    between, within = len(counts) - 1, int((counts - 1).sum())
-    noise = (counts - 1) @ deviations**2
-    if between < 1 or noise == 0:
-        return dict.fromkeys(("anova_f", "anova_f_limit", "anova_p"), np.nan)
-    f = counts @ (means - np.average(means, weights=counts)) ** 2 / between / (noise / within)
-    limit = fdtri(between, within, 0.95)
-    return {"anova_f": f, "anova_f_limit": limit, "anova_p": fdtrc(between, within, f)}

@@ -1,0 +1,117 @@
+"""Decides, and says, which columns of a file are inputs and which rows belong together."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from manyfit.arrays import Ints
+from manyfit.regressor import NetRegressor
+from manyfit.tables import signs
+from manyfit.tables.encoding import Encoding, levels_of
+from manyfit.tables.names import find_column, find_columns
+from manyfit.tables.read import Reading
+
+_FEWEST_ROWS_FOR_DRIFT, _MOST_ROWS_FOR_DRIFT = 40, 3000
+
+
+@dataclass(eq=False)
+class Intake:
+    reading: Reading
+    targets: list[str]
+    inputs: list[str]
+    left_out: dict[str, str] = field(default_factory=dict)  # column: why
+    group_column: str | None = None
+    groups: Ints | None = None
+    ordered: bool = False
+    newest_first: bool = False
+    reason: str = ""  # for a stricter split than the user asked for
+
+
+def take_in(
+    reading: Reading,
+    targets: Sequence[str],
+    inputs: Sequence[str] = (),
+    exclude: Sequence[str] = (),
+    group: str | None = None,
+    ordered: bool | None = None,
+) -> Intake:
+    """Named `inputs` are taken on trust. With `ordered` None and no `group`, the file decides."""
+    table, columns = reading.table, list(reading.table.columns)
+    found = Intake(reading, find_columns(targets, columns), find_columns(inputs, columns))
+    found.group_column = group and find_column(group, columns)
+    found.ordered = bool(ordered)
+    excluded = find_columns(exclude, columns)
+    if both := [name for name in found.inputs if name in found.targets]:
+        raise ValueError(f"{both[0]!r} cannot be both an input and a target.")
+    candidates = [c for c in found.inputs or columns if c not in (*found.targets, *excluded)]
+    for name in [*found.targets, *candidates]:
+        if name in reading.faults and name != found.group_column:
+            raise ValueError(reading.faults[name])
+    for name in found.targets:
+        if not signs.is_numeric(table[name]) or table[name].nunique() < 2:
+            raise ValueError(f"The target {name!r} must hold numbers that vary.")
+    if not inputs:
+        found.left_out = dict.fromkeys(excluded, "excluded") | _unfit(found, candidates)
+    found.inputs = [name for name in candidates if name not in found.left_out]
+    if not found.inputs:
+        raise ValueError(
+            f"No column is left as an input: {found.left_out}. Name some with --inputs."
+        )
+
+    clocks = [c for c in columns if signs.is_timestamp(c, table[c])]
+    clock = next(((c, d) for c in clocks if (d := signs.direction(table[c]))), None)
+    found.newest_first = clock is not None and clock[1] < 0
+    if found.group_column:
+        found.groups = pd.factorize(levels_of(table[found.group_column].ffill()))[0]
+    elif ordered is None:
+        _find_structure(found, clock and clock[0])
+    return found
+
+
+def _unfit(found: Intake, candidates: list[str]) -> dict[str, str]:
+    table = found.reading.table
+    reasons = {name: signs.unfit_as_input(name, table[name]) for name in candidates}
+    unfit = {name: reason for name, reason in reasons.items() if reason}
+    if found.group_column in candidates:
+        unfit[found.group_column] = "names the run"
+    sample = table[:: 1 + len(table) // 20_000]
+    for target in found.targets:
+        unfit |= signs.restating(
+            sample.loc[:, [c for c in candidates if c not in unfit]], sample[target]
+        )
+    return unfit
+
+
+def _find_structure(found: Intake, clock: str | None) -> None:
+    if runs := signs.find_runs(found.reading.table, found.inputs):
+        found.groups, found.group_column, found.reason = runs
+    elif clock:
+        found.ordered, found.reason = True, f"column {clock!r} puts the rows in time order"
+    elif drift := _drift(found):
+        found.ordered = True
+        found.reason = f"neighbouring rows share their errors (autocorrelation {drift:.2f})"
+
+
+def _drift(found: Intake) -> float | None:
+    """The autocorrelation of a quick model's held-out errors, if it shows a time series."""
+    table = found.reading.table.dropna(subset=found.targets).head(_MOST_ROWS_FOR_DRIFT)
+    if len(table) < _FEWEST_ROWS_FOR_DRIFT:
+        return None
+    x, y = (
+        Encoding().fit_transform(table[found.inputs].dropna(axis=1, how="all")),
+        table[found.targets],
+    )
+    hidden = (6,) if x.shape[1] < 30 else ()
+    quick = NetRegressor(hidden, n_restarts=2, max_iter=25, random_state=0).fit(x, y)
+    # A table sorted by its target, or a near-exact simulation, has such errors without any drift.
+    telling = [
+        (y[name] - predicted).autocorr()
+        for name, predicted, r2 in zip(
+            y, quick.oof_prediction_.T, np.ravel(quick.oof_r2_), strict=True
+        )
+        if r2 < 0.99 and not (y[name].is_monotonic_increasing or y[name].is_monotonic_decreasing)
+    ]
+    strongest = max(telling, default=0.0)
+    return float(strongest) if strongest > max(0.4, 3 / np.sqrt(len(table))) else None

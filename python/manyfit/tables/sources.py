@@ -1,0 +1,141 @@
+"""A text file or a workbook's sheet, as cells."""
+
+import csv
+import re
+import warnings
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from charset_normalizer import from_path
+
+from manyfit.arrays import AnyArray
+from manyfit.tables.cells import looks_numeric, text_of
+
+WHITESPACE = " "
+MOST_COLUMNS = 20_000
+_HEAD_ROWS, _HEAD_CELLS = 300, 50_000
+
+
+def _grid(rows: list[list[object]]) -> AnyArray:
+    width = max(map(len, rows), default=0)
+    if width > MOST_COLUMNS:
+        raise ValueError(f"It has {width:,} columns, and the limit is {MOST_COLUMNS:,}.")
+    rows = rows[: max(20, _HEAD_CELLS // max(width, 1))]
+    grid = np.full((len(rows), width), "", object)
+    for cells, row in zip(grid, rows, strict=True):
+        cells[: len(row)] = list(map(text_of, row))
+    return grid
+
+
+@dataclass(frozen=True)
+class Worksheet:
+    cells: pd.DataFrame
+    separator = ""
+
+    @cached_property
+    def head(self) -> AnyArray:
+        return _grid(self.cells.head(_HEAD_ROWS).to_numpy(object).tolist())
+
+    @property
+    def typed(self) -> list[str]:
+        """The first cells that were stored as text."""
+        return [
+            text_of(c) for c in self.cells.head(_HEAD_ROWS).to_numpy().ravel() if isinstance(c, str)
+        ]
+
+    def body(
+        self, first_row: int, decimal: str, blanks: dict[int, Collection[str]]
+    ) -> pd.DataFrame:
+        return self.cells[first_row:].infer_objects()
+
+
+def worksheets(path: Path) -> dict[str, Worksheet]:
+    try:
+        sheets = pd.read_excel(
+            path, None, header=None, engine="calamine", dtype=object, na_filter=False
+        )
+    except OSError:
+        raise
+    except Exception as error:  # The readers of each format raise their own kinds.
+        raise ValueError(f"It is not a readable workbook: {error}") from error
+    return {str(name): Worksheet(cells.mask(cells == "")) for name, cells in sheets.items()}
+
+
+class TextFile:
+    def __init__(self, path: Path, separator: str | None) -> None:
+        match = from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+        if match is None:
+            raise ValueError("It is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+        self.path, self.encoding = path, match.encoding
+        with path.open(encoding=self.encoding) as file:
+            lines = [line.lstrip("\ufeff") for line in islice(file, _HEAD_ROWS)]
+        if any("\0" in line for line in lines):
+            raise ValueError("It holds binary data, not text.")
+        if lines and (stated := re.fullmatch(r'"?sep=(.)"?\n', lines[0])):  # Excel's own hint
+            separator, lines[0] = separator or stated[1], "\n"
+        self.separator = separator or max(
+            "\t;,|" + WHITESPACE, key=lambda s: _merit(_split(lines, s))
+        )
+        self._rows = _split(lines, self.separator)
+        self.head = _grid(self._rows)  # type: ignore[arg-type]
+
+    @property
+    def typed(self) -> list[str]:
+        return self.head.ravel().tolist()
+
+    def body(
+        self, first_row: int, decimal: str, blanks: dict[int, Collection[str]]
+    ) -> pd.DataFrame:
+        """Indexed by row of the file, from 0. `blanks` lists the marks for each numeric column."""
+        width = max(map(len, self._rows[first_row:]), default=0) + 1  # One more shows an excess.
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("error", pd.errors.ParserWarning)
+                warnings.simplefilter("ignore", pd.errors.DtypeWarning)
+                cells = pd.read_csv(
+                    self.path,
+                    sep=r"\s+" if self.separator == WHITESPACE else self.separator,
+                    decimal=decimal if decimal != self.separator else "\x1f",
+                    encoding=self.encoding,
+                    header=None,
+                    names=range(max(width, self.head.shape[1])),
+                    index_col=False,
+                    skiprows=first_row,
+                    skip_blank_lines=False,
+                    skipinitialspace=True,
+                    keep_default_na=False,
+                    na_values={
+                        i: ["", *blanks.get(i, ())] for i in range(max(width, self.head.shape[1]))
+                    },
+                )
+        except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
+            raise ValueError(f"Its rows do not line up: {str(error).strip()}") from error
+        return cells.set_axis(cells.index + first_row)
+
+
+def _split(lines: list[str], separator: str) -> list[list[str]]:
+    if separator == WHITESPACE:
+        lines = [line.replace("\t", " ").strip(" \n") + "\n" for line in lines]
+    try:
+        return list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
+    except csv.Error:
+        return []
+
+
+def _merit(rows: list[list[str]]) -> tuple[bool, float]:
+    """The right separator cuts most lines into the same number of fields, and leaves numbers whole."""
+    rows = [row for row in rows[-60:] if any(row)] or [[""]]
+    width = Counter(map(len, rows)).most_common(1)[0][0]
+    cells = [text for row in rows for cell in row[:200] if (text := text_of(cell))] or [""]
+    numeric = np.mean(list(map(looks_numeric, cells)))
+    leftovers = np.mean(["\t" in cell or ";" in cell for row in rows for cell in row[:200]])
+    steady = np.mean([len(row) == width for row in rows])
+    return bool(numeric > 0 and leftovers < 0.2), float(
+        steady * (1 + numeric) + 0.5 * (width > 1) * (steady > 0.8)
+    )

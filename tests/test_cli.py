@@ -1,0 +1,251 @@
+import io
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from support import COATING, process
+
+import manyfit as mf
+from manyfit.cli import main
+
+
+@pytest.fixture(autouse=True)
+def _in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def run(*words):
+    done = CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False)
+    assert done.exit_code == 0, done.output
+    return done.stdout
+
+
+def refusal(*words):
+    done = CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False)
+    assert done.exit_code != 0
+    return done.stderr
+
+
+def fit(table, *words, target="y", command="fit"):
+    table.to_csv("data.csv", index=False)
+    return json.loads(
+        run(command, "data.csv", "--target", target, "--out", "m", "--json", "--force", *words)
+    )
+
+
+def predictions(table):
+    table.to_csv("new.csv", index=False)
+    return pd.read_csv(io.StringIO(run("predict", "m", "new.csv")))
+
+
+def plant(rows=80):
+    X, y = process(rows)
+    return pd.DataFrame(X, columns=["feed", "heat", "air"]).assign(y=y)
+
+
+def test_a_sweep_is_the_librarys(tmp_path):
+    table = pd.read_csv(COATING)
+    words = "--target coating_pct --hidden 1-3 --restarts 20 --seed 3 --combine best --split 15/7/7"
+    shown = run("sweep", COATING, *words.split(), "--inputs", "time_min,speed_rpm", "--out", "m")
+    estimator = mf.NetRegressor(solver="lm", n_restarts=20, combine="best", random_state=3)
+    sweep = mf.NetSweep(estimator, {"hidden_layer_sizes": [(1,), (2,), (3,)]})
+    subset = mf.split_rows(29, (15, 7, 7), random_state=3)
+    sweep.fit(table[["time_min", "speed_rpm"]], table["coating_pct"], subset=subset)
+    np.testing.assert_allclose(pd.read_csv("m/runs.csv")["test_mse"], sweep.runs_["test_mse"])
+    np.testing.assert_array_equal(
+        mf.load("m").predict(table), sweep.predict(table[["time_min", "speed_rpm"]])
+    )
+    assert shown.startswith("Verdict")
+    assert "validation_rmse" in shown
+    assert sorted(os.listdir("m")) == ["model.json", "report.html", "runs.csv"]
+
+
+def test_unsafe_columns_are_left_out_and_said_to_be():
+    table = plant()
+    table = table.assign(
+        index=range(80),
+        stamp=pd.date_range("2024-01-30", periods=80, freq="5h").strftime("%d/%m/%Y %H:%M"),
+        y_in_percent=100 * table["y"],
+        fitted=table["y"] + table["air"] / 9,
+        gap=table["air"].abs(),
+        site="north",
+        remark=[f"note {k}" for k in range(80)],
+    )
+    facts = fit(table)
+    assert facts["inputs"] == ["feed", "heat", "air"] or facts["left_out"]["air"]
+    assert {"index", "stamp", "y_in_percent", "fitted", "site", "remark"} <= set(facts["left_out"])
+    assert "'stamp' puts the rows in time order" in facts["split"]
+
+
+def test_gaps_and_text_are_prepared_alike_at_prediction():
+    table = plant().assign(catalyst=["Pt", "ni ", "NI", "pt"] * 20)
+    table["y"] += 2 * table["catalyst"].str.lower().eq("pt")
+    table.loc[[3, 9], "heat"], table.loc[5, "y"] = np.nan, np.nan
+    facts = fit(table)
+    assert (facts["rows_used"], facts["targets"][0]["grade"]) == (79, "useful")
+    assert "1 rows have no target and were not used: 7." in facts["notes"]
+    new = table.drop(columns="y").rename(columns=str.upper).iloc[:6, ::-1].assign(tag="=1+1")
+    new.loc[1, "CATALYST"], new.loc[2, "FEED"] = "Pd", 9
+    found = predictions(new)
+    assert found["outside_data"].tolist()[:3] == [False, True, True]
+    assert found["y predicted"].isna().tolist() == [False, True, False, False, False, False]
+    assert found["note"].notna().tolist() == [False, True, False, True, False, False]
+    assert found.loc[0, "y low"] < table.loc[0, "y"] < found.loc[0, "y high"]
+    assert set(found["tag"]) == {"'=1+1"}
+
+    best = json.loads(run("optimize", "m", "--maximize", "y", "--fix", "air=0", "--json"))
+    assert (best["settings"]["catalyst=pt"], best["settings"]["air"]) == (1, 0)
+    nearest = best["nearest"][0]
+    assert table.loc[nearest["row"] - 2, "y"] == nearest["y"]
+    assert "catalyst=ni" in run("optimize", "m", "--target", "y=0:0.5", "--fix", "catalyst=Ni")
+    run("export", "m", "m.xlsx")
+    assert "1 if catalyst is pt, else 0" in [
+        c.value for c in openpyxl.load_workbook("m.xlsx").active["G"]
+    ]
+
+
+@pytest.mark.parametrize("command", ["fit", "sweep"])
+def test_verdicts(command):
+    table, noise = plant(), np.random.default_rng(5).normal(size=80)
+    table = table.assign(line=table["feed"] - table["air"] + noise / 9, noise=noise)
+    facts = fit(
+        table,
+        "--inputs",
+        "feed,heat,air",
+        target="y,line,noise",
+        command=command,
+        *(["--restarts", 8] if command == "sweep" else []),
+    )
+    assert [t["grade"] for t in facts["targets"]][1:] == [
+        "no better than a linear model",
+        "do not use",
+    ]
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_runs_are_noticed(named):
+    rng, run_of = np.random.default_rng(0), np.arange(120) // 10
+    table = pd.DataFrame({"heat": rng.normal(size=12)[run_of], "minutes": np.arange(120) % 10})
+    table["y"] = rng.normal(size=12)[run_of] + table["minutes"] / 20
+    table = table.assign(batch=run_of) if named else table
+    honest, flattered = fit(table), fit(table, "--independent")
+    assert "whole runs" in honest["split"]
+    assert honest["targets"][0]["r2"] < 0.3 < 0.8 < flattered["targets"][0]["r2"]
+
+
+def drifting(rows=400):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"u": rng.normal(size=rows)})
+    table["y"] = table["u"].shift(2, fill_value=0) + np.cumsum(rng.normal(0, 0.15, rows))
+    return table
+
+
+def test_a_time_series_is_noticed_and_tested_forward():
+    facts = fit(drifting())
+    assert "tested on the latest 100 rows" in facts["split"]
+    assert facts["targets"][0]["grade"] == "do not use"
+    last = np.sqrt(np.mean(np.diff(drifting()["y"])[-100:] ** 2))
+    assert facts["targets"][0]["rmse"]["the last known value"] == pytest.approx(last)
+
+
+def test_a_soft_sensor_uses_only_the_past():
+    table = drifting()
+    assert fit(table, "--lags", 5, "--delay", 3)["targets"][0]["r2"] > 0.8
+    before = predictions(table)["y predicted"]
+    assert before.isna().tolist() == [True] * 7 + [False] * 393
+    table.loc[201:, "u"], table.loc[198:, "y"] = 9, np.nan
+    np.testing.assert_array_equal(predictions(table)["y predicted"][:201], before[:201])
+    newest_first = drifting().assign(date=pd.date_range("2024", periods=400)[::-1])
+    newest_first.to_csv("back.csv", index=False)
+    assert "oldest first" in refusal("fit", "back.csv", "--target", "y", "--lags", 1, "--out", "n")
+
+
+def test_a_sweeps_verdict_is_not_flattered_by_its_choice():
+    rng, claims = np.random.default_rng(0), []
+    for _ in range(4):
+        X, y = rng.normal(size=(30, 3)), rng.normal(size=30)
+        sweep = mf.NetSweep(
+            mf.NetRegressor((2,), solver="lm", n_restarts=1, random_state=0),
+            {"damping": np.logspace(-3, 1, 40)},
+        ).fit(X, y)
+        claims.append(sweep.best_estimator_.oof_rmse_ / sweep.summary_["held_out_rmse"].min())
+    assert np.mean(claims) > 1.03
+
+
+def test_nothing_is_overwritten_unasked():
+    fit(plant(30))
+    before = os.stat("m/model.json").st_mtime_ns
+    assert "--force" in refusal("fit", "data.csv", "--target", "y", "--out", "m")
+    assert os.stat("m/model.json").st_mtime_ns == before
+    assert "never overwritten" in refusal(
+        "predict", "m", "data.csv", "--out", "data.csv", "--force"
+    )
+    shutil.copy("data.csv", "m/runs.csv")
+    assert "never overwritten" in refusal(
+        "fit", "m/runs.csv", "--target", "y", "--out", "m", "--force"
+    )
+    shutil.copy("data.csv", "data.txt")
+    assert "never overwritten" in refusal("export", "m", "data.txt", "--force")
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("fit data.csv --target purity --out m", "no column 'purity'"),
+        ("fit data.csv --target y --inputs y --out m", "both an input and a target"),
+        ("fit data.csv --target y --out m", "--missing=-999"),
+        ("fit none.csv --target y --out m", "does not exist"),
+        ("sweep data.csv --target y --hidden 5-1 --out m", "5-1"),
+        ("sweep data.csv --target y --missing -999 --split 1/2/3 --out m", "sum to 6"),
+        ("sweep data.csv --target y --missing -999 --activation soft --out m", "'soft'"),
+        ("predict data.csv data.csv", "not a manyfit model"),
+    ],
+)
+def test_errors_name_their_cause(words, message):
+    table = plant()
+    table.loc[4, "air"] = -999
+    table.to_csv("data.csv", index=False)
+    assert message in refusal(*words.split())
+
+
+def test_info():
+    machine = json.loads(run("info", "--json"))
+    assert machine["backend"] == mf.NetRegressor((1,)).fit(*process()).backend_
+    assert "a row number" in run("info", COATING)
+
+
+def test_help_loads_no_library():
+    code = "import sys; from manyfit.cli import main; print({'numpy', 'pandas'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_the_report_in_a_browser(tmp_path):
+    if not shutil.which("chromium"):
+        assert "MANYFIT_REQUIRE_CONSUMERS" not in os.environ, "chromium is not installed"
+        pytest.skip("chromium is not installed")
+    hostile = "<img src=x onerror=alert(1)></td><script>document.title='owned'</script>"
+    table = plant().rename(columns={"feed": hostile})
+    table.loc[41, "y"] += 1
+    fit(table)
+    options = (
+        "--headless",
+        "--no-sandbox",
+        "--disable-background-networking",
+        f"--user-data-dir={tmp_path}/profile",
+    )
+    page = (tmp_path / "m" / "report.html").as_uri()
+    dom = subprocess.run(
+        ["chromium", *options, "--dump-dom", page], capture_output=True, text=True, timeout=120
+    ).stdout
+    assert "<title>manyfit: data.csv</title>" in dom
+    assert "<script" not in dom
+    assert "&lt;img src=x" in dom
+    assert dom.count("<img") == dom.count('<img src="data:image/png') == 4
+    assert "Error</th></tr>\n<tr><td>43</td>" in dom
