@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.18...4.0)
 project(manyfit LANGUAGES CXX)
 
 option(MANYFIT_WERROR "Treat compiler warnings as errors" OFF)
+option(MANYFIT_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 CONFIG REQUIRED)
@@ -24,6 +25,11 @@ function(add_module name source)
     # Any use of an intrinsic type as a template argument trips -Wignored-attributes.
     target_compile_options(${name} PRIVATE ${ARGN} -ffp-contract=off -fno-math-errno
       -Wall -Wextra -Wpedantic -Wno-ignored-attributes $<$<BOOL:${MANYFIT_WERROR}>:-Werror>)
+  endif()
+  if(MANYFIT_SANITIZE)
+    set(checks -fsanitize=address,undefined -fno-sanitize-recover=all)
+    target_compile_options(${name} PRIVATE ${checks} -O1 -g1 -UNDEBUG -D_GLIBCXX_ASSERTIONS)
+    target_link_options(${name} PRIVATE ${checks})
   endif()
   if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
     target_link_options(${name} PRIVATE

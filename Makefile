@@ -3,7 +3,7 @@ BIN := .venv/bin
 CORE := pyproject.toml CMakeLists.txt $(wildcard cpp/*)
 CXX_FILES := $(wildcard cpp/*.?pp benchmarks/peers/*.cpp)
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint sanitize bench
 
 demo: .venv/.installed
 	$(BIN)/manyfit info
@@ -19,6 +19,15 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
 	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Needs Linux and GCC. With -S, Python skips the editable install and imports the sanitized copy.
+sanitize: .venv/.dev
+	MANYFIT_REQUIRE_NATIVE=1 $(BIN)/pip install --quiet --no-deps --upgrade \
+		--target build/sanitized -Ccmake.define.MANYFIT_SANITIZE=ON .
+	PYTHONPATH=build/sanitized:$$($(BIN)/python -c "import site; print(site.getsitepackages()[0])") \
+		LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+		ASAN_OPTIONS=detect_leaks=0 $(BIN)/python -S -m pytest -q --capture=sys tests/test_kernels.py
 
 # Where these two are set, they keep the peers off OpenBLAS's fastest kernels.
 bench: .venv/.dev

@@ -22,7 +22,7 @@
 
 // Register tiles stay in registers only if their loops are unrolled and their helpers inlined.
 // GCC's `flatten` inlines all the way down, but stops at a function that is itself always_inline.
-#if defined(__GNUC__) || defined(__clang__)
+#if (defined(__GNUC__) || defined(__clang__)) && !defined(__SANITIZE_ADDRESS__)
 #define MANYFIT_UNROLL _Pragma("GCC unroll 8")
 #define MANYFIT_KERNEL __attribute__((flatten, noinline))
 #else

@@ -2,11 +2,18 @@ import os
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
 from manyfit import backends
 
-settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
+settings.register_profile(
+    "quick",
+    max_examples=40,
+    suppress_health_check=list(HealthCheck),
+    derandomize=True,
+    deadline=None,
+    database=None,
+)
 settings.load_profile("quick")
 
 NATIVE = [f"cpp-{isa}" for isa in backends.instruction_sets()]

@@ -12,11 +12,11 @@ from multiprocessing import get_context
 import numpy as np
 import pandas as pd
 import pytest
-from support import ROOT, lm, process
 
 import manyfit as mf
 from manyfit.training import checkpoint, remote
 from manyfit.training.job import Job
+from support import ROOT, lm, process
 
 X, Y = process(300)
 

@@ -10,10 +10,10 @@ import openpyxl
 import pandas as pd
 import pytest
 from click.testing import CliRunner
-from support import COATING, process
 
 import manyfit as mf
 from manyfit.cli import main
+from support import COATING, process
 
 
 @pytest.fixture(autouse=True)
@@ -68,19 +68,20 @@ def test_a_sweep_is_the_librarys(tmp_path):
 
 
 def test_unsafe_columns_are_left_out_and_said_to_be():
-    table = plant()
+    table, noise = plant(), np.random.default_rng(1).normal(0, 0.05, 80)
     table = table.assign(
         index=range(80),
         stamp=pd.date_range("2024-01-30", periods=80, freq="5h").strftime("%d/%m/%Y %H:%M"),
         y_in_percent=100 * table["y"],
-        fitted=table["y"] + table["air"] / 9,
-        gap=table["air"].abs(),
+        fitted=table["y"] + noise,
+        gap=noise**2,
         site="north",
         remark=[f"note {k}" for k in range(80)],
     )
     facts = fit(table)
-    assert facts["inputs"] == ["feed", "heat", "air"] or facts["left_out"]["air"]
-    assert {"index", "stamp", "y_in_percent", "fitted", "site", "remark"} <= set(facts["left_out"])
+    assert facts["inputs"] == ["feed", "heat", "air"]
+    assert facts["left_out"]["gap"] == "the error of fitted"
+    assert len(facts["left_out"]) == 7
     assert "'stamp' puts the rows in time order" in facts["split"]
 
 
@@ -115,14 +116,8 @@ def test_gaps_and_text_are_prepared_alike_at_prediction():
 def test_verdicts(command):
     table, noise = plant(), np.random.default_rng(5).normal(size=80)
     table = table.assign(line=table["feed"] - table["air"] + noise / 9, noise=noise)
-    facts = fit(
-        table,
-        "--inputs",
-        "feed,heat,air",
-        target="y,line,noise",
-        command=command,
-        *(["--restarts", 8] if command == "sweep" else []),
-    )
+    words = ["--inputs", "feed,heat,air", *(["--restarts", 8] if command == "sweep" else [])]
+    facts = fit(table, *words, target="y,line,noise", command=command)
     assert [t["grade"] for t in facts["targets"]][1:] == [
         "no better than a linear model",
         "do not use",
@@ -143,7 +138,7 @@ def test_runs_are_noticed(named):
 def drifting(rows=400):
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"u": rng.normal(size=rows)})
-    table["y"] = table["u"].shift(2, fill_value=0) + np.cumsum(rng.normal(0, 0.15, rows))
+    table["y"] = table["u"].shift(2, fill_value=0) + np.cumsum(rng.normal(0, 0.25, rows))
     return table
 
 

@@ -177,7 +177,7 @@ def test_compare_uses_shared_splits():
 
 
 def plant(rows=150):
-    """The outlet follows from two of the settings, and the quality from the outlet and the third."""
+    """The outlet follows from two settings, and the quality from the outlet and the third."""
     X, _ = process(rows)
     table = pd.DataFrame(X, columns=["heat", "feed", "spray"])
     noise = np.random.default_rng(1).normal(0, 0.02, (2, rows))

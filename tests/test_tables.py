@@ -1,6 +1,6 @@
 """Files as people save them give the clean file's table, or a message that names the cause."""
 
-import contextlib
+import re
 
 import numpy as np
 import openpyxl
@@ -78,7 +78,7 @@ def test_text_files(tmp_path, how):
 
 def test_whitespace_with_names_in_a_sentence(tmp_path):
     (path := tmp_path / "t.txt").write_text(
-        "Column data (a,b,y).\n\n  1.0e-001  2 3\n  4 NA  6\n 7 8 9\n"
+        "The column data (a,b,y).\n\n  1.0e-001  2 3\n  4 NA  6\n 7 8 9\n"
     )
     expected = pd.DataFrame({"a": [0.1, 4, 7], "b": [2, np.nan, 8], "y": [3.0, 6, 9]})
     pd.testing.assert_frame_equal(mf.read_table(path), expected)
@@ -168,16 +168,11 @@ PIECES = [
 )
 def test_any_file_gives_a_table_or_our_error(tmp_path_factory, content, suffix):
     (path := tmp_path_factory.getbasetemp() / f"any{suffix}").write_bytes(content)
-    with contextlib.suppress(UserWarning):
-        try:
-            assert len(mf.read_table(path))
-        except ValueError as error:
-            assert (
-                str(error).startswith(str(path))
-                and str(error).endswith((".", "]"))
-                or "workbook" in str(error)
-                or "line up" in str(error)
-            )
+    try:
+        outcome = "read" * (len(mf.read_table(path)) > 0)
+    except (ValueError, UserWarning) as error:
+        outcome = str(error)
+    assert re.match(rf"read$|{re.escape(str(path))}: (It|No table|The mark|Row|Column)", outcome)
 
 
 @given(
@@ -221,7 +216,7 @@ def test_real_files(outside_data):
     import json
 
     for name, entry in json.loads((outside_data / "catalog.json").read_text())["as-saved"].items():
-        table = read(outside_data / "as-saved" / name, entry["parse"].get("sheet")).table
+        table = read(outside_data / "as-saved" / name, sheet=entry["parse"].get("sheet")).table
         table = table.iloc[:, : len(entry["columns"])]
         assert table.columns.tolist() == [" ".join(column.split()) for column in entry["columns"]]
         assert len(table) == entry["rows"]

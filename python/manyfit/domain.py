@@ -5,8 +5,9 @@ from scipy.spatial import KDTree
 
 from manyfit.arrays import Bools, Floats, Ints
 
-_USUAL = 0.95  # quantile of the training rows' own distances to a neighbour
-_SLACK = 1.25  # on that distance
+# The edge is the smaller of these multiples of quantiles of the training rows' own distances to a
+# neighbour. The second keeps a few lone rows from making every empty corner look near.
+_QUANTILES, _MULTIPLES = (0.95, 0.85), (1.25, 2.0)
 _MARGIN = 0.05  # of a column's range, beyond its ends
 _MOST_PROBES = 2000
 
@@ -33,7 +34,7 @@ class Domain:
         self._whiten = axes.T / deviation[:, None] / np.sqrt(variances + floor)
         self._points = self._place(x)
         self._tree = KDTree(self._points)
-        self.radius = _SLACK * self._usual_distance(group)
+        self.radius = self._edge(group)
 
     def outside(self, x: Floats) -> Bools:
         return self.remoteness(x) > 1
@@ -52,7 +53,7 @@ class Domain:
     def _place(self, x: Floats) -> Floats:
         return np.asarray(np.clip((x - self.low) / self._unit, -1e9, 1e9) @ self._whiten)
 
-    def _usual_distance(self, group: Ints | None) -> float:
+    def _edge(self, group: Ints | None) -> float:
         """Replicates, and rows of one group, are no independent neighbours."""
         if group is not None and group.min() < group.max():
             fold = np.unique(group, return_inverse=True)[1] % 10
@@ -61,10 +62,10 @@ class Domain:
             distances = np.concatenate(parts)
         else:
             distinct = np.unique(self._points, axis=0)
-            distances = (
-                KDTree(distinct).query(_some(distinct), [2])[0] if len(distinct) > 1 else [0]
-            )
-        return float(np.quantile(distances, _USUAL))
+            if len(distinct) == 1:
+                return 0.0
+            distances = KDTree(distinct).query(_some(distinct), [2])[0]
+        return float((np.quantile(distances, _QUANTILES) * _MULTIPLES).min())
 
 
 def _some(points: Floats, parts: int = 1) -> Floats:

@@ -35,7 +35,7 @@ def runs_table(parts: Sequence[dict[str, AnyArray]]) -> pd.DataFrame:
     return pd.DataFrame(columns, copy=False)
 
 
-def row_number(row: "int | pd.Series[Any]", rows: int) -> int:
+def row_number(row: "int | pd.Series", rows: int) -> int:
     """A row of `runs_`, given by its index or as itself."""
     number = row.name if isinstance(row, pd.Series) else row
     if not isinstance(number, Integral) or not 0 <= int(number) < rows:
@@ -206,7 +206,7 @@ class NetRegressor(Regressor):
         self.__dict__ = draft._keep(fit, scheduler).__dict__
         return self
 
-    def replay(self, row: "int | pd.Series[Any]") -> Self:
+    def replay(self, row: "int | pd.Series") -> Self:
         """Train one row of `runs_` again. Returns a fitted model of that single network."""
         fit = self._trained_fit
         return self._replayed(fit.replay(row_number(row, fit.runs)))

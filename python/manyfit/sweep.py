@@ -125,7 +125,7 @@ class NetSweep(MetaEstimatorMixin, Regressor):  # type: ignore[misc]
         self.__dict__ = draft.__dict__
         return self
 
-    def replay(self, row: "int | pd.Series[Any]") -> NetRegressor:
+    def replay(self, row: "int | pd.Series") -> NetRegressor:
         """Train one row of `runs_` again. Returns a fitted model of that single network."""
         model = copy.copy(self._winner)
         run = self.runs_.iloc[number := row_number(row, len(self.runs_))]
@@ -140,17 +140,12 @@ class NetSweep(MetaEstimatorMixin, Regressor):  # type: ignore[misc]
 
     def __sklearn_clone__(self) -> Self:
         """Clones share the executor, which cannot be copied."""
-        params = self.get_params(deep=False)
-        return type(self)(
-            **{k: v if k == "executor" else clone(v, safe=False) for k, v in params.items()}
-        )._with_requests_of(self)
-
-    def _with_requests_of(self, other: Self) -> Self:
-        if hasattr(other, "_metadata_request"):
-            self._metadata_request = copy.deepcopy(other._metadata_request)
-        return self
+        twin: Self = super(NetSweep, copy.copy(self)).__sklearn_clone__()
+        twin.executor = self.executor
+        return twin
 
     def __getstate__(self) -> dict[str, Any]:
+        """Copies and pickles leave the executor behind."""
         return dict(super().__getstate__()) | {"executor": None}
 
     def _predict(self, x: Floats) -> Floats:

@@ -87,7 +87,7 @@ def check_targets(y: Any, rows: int) -> Floats:
 
 
 def target_names(y: Any) -> list[str] | None:
-    names = list(y.columns) if hasattr(y, "columns") else [getattr(y, "name", None)]
+    names: list[Any] = list(y.columns) if hasattr(y, "columns") else [getattr(y, "name", None)]
     return names if all(isinstance(name, str) and name for name in names) else None
 
 
@@ -103,7 +103,9 @@ def check_weights(sample_weight: ArrayLike | None, rows: int) -> Floats:
         )
     if not weight.any():
         raise ValueError("sample_weight is zero in every row: at least one must be non-zero.")
-    return np.ldexp(weight, -np.frexp(weight.max())[1])  # exact, and no sum can overflow
+    return np.asarray(
+        np.ldexp(weight, -np.frexp(weight.max())[1])
+    )  # exact, and no sum can overflow
 
 
 def _roles(subset: ArrayLike | None, rows: int) -> Roles:
@@ -117,7 +119,7 @@ def _roles(subset: ArrayLike | None, rows: int) -> Roles:
                 f"subset labels must be among {list(LABELS)}, but row {(codes == code).argmax()} "
                 f"has {label!r}. See split_rows."
             )
-    return np.array([LABELS.index(label) for label in found], np.int8)[codes]
+    return np.array([LABELS.index(label) for label in found], np.int8)[np.asarray(codes)]
 
 
 def check_rows(

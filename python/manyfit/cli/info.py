@@ -52,7 +52,7 @@ def _table(file: Path, given: dict[str, Any]) -> dict[str, Any]:
     from manyfit.tables import signs
     from manyfit.tables.read import read
 
-    reading = read(file, *(given[name] for name in options.READING))
+    reading = read(file, (), *(given[name] for name in options.READING))
     columns = []
     for name, column in reading.table.items():
         numeric = signs.is_numeric(column)

@@ -30,9 +30,7 @@ def start(given: dict[str, Any], resuming: bool = False) -> Intake:
     for name in (*RESULTS, CHECKPOINT):
         allowed = given["force"] or resuming or name == CHECKPOINT
         files.check_free(given["out"] / name, allowed, given["file"])
-    reading = read(
-        given["file"], *(given[name] for name in options.READING), wanted=given["target"]
-    )
+    reading = read(given["file"], given["target"], *(given[name] for name in options.READING))
     has_past = bool(given["lags"] or given["delay"])
     if has_past and given["ordered"] is False:
         raise ValueError("Rows with --lags or --delay are in time order, not --independent.")

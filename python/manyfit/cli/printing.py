@@ -19,8 +19,11 @@ def echo(text: str = "") -> None:
 
 def labelled(lines: Iterable[tuple[str, str]]) -> None:
     for heading, text in lines:
-        indents = {"initial_indent": heading.ljust(_HEADING), "subsequent_indent": " " * _HEADING}
-        echo(textwrap.fill(text, _WIDTH, break_on_hyphens=False, break_long_words=False, **indents))  # type: ignore[arg-type]
+        indents: dict[str, Any] = {
+            "initial_indent": heading.ljust(_HEADING),
+            "subsequent_indent": " " * _HEADING,
+        }
+        echo(textwrap.fill(text, _WIDTH, break_on_hyphens=False, break_long_words=False, **indents))
 
 
 def table(frame: Any, index: bool = False) -> None:

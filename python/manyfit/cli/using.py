@@ -49,7 +49,7 @@ def predict(model: Path, file: Path, coverage: float, out: Path | None, **given:
         files.check_free(out, given["force"], file, model, model / "model.json")
     fitted = _table_model(model)
     given["missing"] = (*given["missing"], *fitted.missing)
-    reading = read(file, *(given[name] for name in options.READING), wanted=fitted.needed_columns)
+    reading = read(file, fitted.needed_columns, *(given[name] for name in options.READING))
     table = reading.table
     for name in fitted.needed_columns:
         fault = reading.faults.get(find_column(name, list(table.columns), partly=False))
@@ -64,7 +64,7 @@ def predict(model: Path, file: Path, coverage: float, out: Path | None, **given:
     for note in reading.notes:
         click.echo(note, err=True)
     click.echo(f"{len(found)} rows: {outside} outside the data, {remarks} with a note.", err=True)
-    found = pd.concat([table.convert_dtypes(convert_string=False), found], axis=1)  # 3, not 3.0
+    found = pd.concat([table.convert_dtypes(), found], axis=1)  # 3, not 3.0
     if given["as_json"] and not out:
         printing.as_json(found.to_dict("records"))
     elif out:

@@ -57,5 +57,5 @@ def inert(table: pd.DataFrame) -> pd.DataFrame:
     table = table.rename(columns=_as_text)
     for i, dtype in enumerate(table.dtypes):
         if not pd.api.types.is_numeric_dtype(dtype):
-            table.isetitem(i, table.iloc[:, i].map(_as_text))  # type: ignore[arg-type]
+            table.isetitem(i, table.iloc[:, i].map(_as_text))
     return table

@@ -1,6 +1,7 @@
 """A program as an ONNX graph in double precision: X (rows, inputs) to y (rows, outputs)."""
 
 import json
+from typing import Any
 
 from manyfit.formats.program import Program
 from manyfit.optional import need
@@ -13,7 +14,8 @@ _OPERATORS = {"identity": "Identity", "tanh": "Tanh", "logistic": "Sigmoid", "re
 def to_onnx(program: Program, stem: str) -> bytes:
     onnx = need("onnx", "onnx")
     helper, node = onnx.helper, onnx.helper.make_node
-    tensors, nodes, constants = {0: ("X", len(program.inputs))}, [], []  # by their first place
+    tensors = {0: ("X", len(program.inputs))}  # names and widths, by their first place
+    nodes, constants = list[Any](), list[Any]()
     for k, step in enumerate(program.steps):
         parts, at = [], step.source
         while at < step.reads.stop:

@@ -1,4 +1,4 @@
-"""Values as strict JSON, and back. Decoding builds data only, and never runs or imports anything."""
+"""Values as strict JSON, and back. Decoding builds only data: it runs and imports nothing."""
 
 import math
 from typing import Any

@@ -171,7 +171,8 @@ def _prepared_from_json(model: TableModel, saved: Any) -> TableModel:
     model._adopt(_decode(saved["estimator_"]), np.array(saved["row_numbers"], np.int64))
     model.inputs_, model.lags_ = list(saved["columns"]), copy.copy(model.lags)
     if model.lags_:
-        vars(model.lags_).update({name: saved["lags"][name] for name in _LAGS})
+        for name in _LAGS:
+            setattr(model.lags_, name, saved["lags"][name])
     model.encoding_ = Encoding()
     model.encoding_.fills_, model.encoding_.levels_ = dict(saved["fills"]), dict(saved["levels"])
     if model.encoding_.get_feature_names_out() != model._input_names:

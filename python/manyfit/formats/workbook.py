@@ -91,7 +91,7 @@ def _calculator(book: Any, program: Program, values: Floats) -> None:
 
 
 def _self_test(book: Any, program: Program, values: Floats) -> None:
-    """A row per case: its inputs, then for each output manyfit's value, this workbook's, a verdict."""
+    """A row per case: inputs, then per output manyfit's value, this workbook's, and a verdict."""
     sheet, inputs = book.add_worksheet("Self-test"), len(program.inputs)
     heads = [f"{q.name}: {part}" for q in program.outputs for part in ("manyfit", "here", "check")]
     _write_texts(

@@ -24,7 +24,7 @@ class HistogramDisplay(Display):
 
     @property
     def n_panels(self) -> int:
-        return self.table.shape[1]
+        return len(self.table.columns)
 
     def _draw(self, axes: list[Axes]) -> None:
         for ax, (name, values) in zip(axes, self.table.items(), strict=True):

@@ -2,7 +2,6 @@
 
 import math
 import textwrap
-from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -16,9 +15,9 @@ SUBSET_COLOURS = {"train": BLUE, "validation": GREEN, "test": RED, "held_out": O
 class Display:
     """After `plot`, `figure_` and `ax_` hold what was drawn on."""
 
-    def plot(self, ax: Axes | Sequence[Axes] | None = None) -> Self:
+    def plot(self, ax: Any = None) -> Self:
         """Draw on `ax`, which is a list of `n_panels` axes if there are several."""
-        axes = self._new_axes() if ax is None else list(np.ravel(ax))  # type: ignore[arg-type]
+        axes = self._new_axes() if ax is None else list(np.ravel(ax))
         if len(axes) != self.n_panels:
             raise ValueError(f"This display needs {self.n_panels} axes, not {len(axes)}.")
         self._draw(axes)

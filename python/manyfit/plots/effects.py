@@ -90,7 +90,16 @@ class ContourDisplay(Display):
         ax.contourf(found.x, found.y, veil, levels=[0.5, 1.5], colors="#d9d9d9", alpha=0.85)
         rows = found.data[:: -(-len(found.data) // _MOST_POINTS)]
         size = 14 if len(rows) < 500 else 3
-        ax.scatter(*rows.T, s=size, c="white", edgecolors="black", lw=0.4, clip_on=False, zorder=3)
+        ax.scatter(
+            rows[:, 0],
+            rows[:, 1],
+            s=size,
+            c="white",
+            edgecolors="black",
+            lw=0.4,
+            clip_on=False,
+            zorder=3,
+        )
         ax.plot(*found.base[[found.x.name, found.y.name]], "+", color=RED, ms=13, mew=2, zorder=4)
         ax.set(xlabel=wrapped(found.x.name, 50), ylabel=wrapped(found.y.name, 45))
         ax.set_title("Grey: no data near these settings", fontsize="small", color=GREY, loc="right")

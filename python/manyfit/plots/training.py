@@ -72,7 +72,7 @@ class ArchitectureDisplay(Display):
                 ax.plot(at, errors, ".-", color=colour, label=subset.replace("_", " "))
         limits = ax.get_ylim()
         mean, sd = (table[f"{ranking}_run_rmse_{part}"] for part in ("mean", "sd"))
-        band = {"color": SUBSET_COLOURS[ranking], "alpha": 0.15, "lw": 0}
+        band: dict[str, Any] = {"color": SUBSET_COLOURS[ranking], "alpha": 0.15, "lw": 0}
         ax.fill_between(at, mean - sd, mean + sd, label="single runs, mean ± SD", **band)
         ax.set_ylim(max(0, limits[0]), max(limits[1], min((mean + sd).max(), 2 * limits[1])))
         ax.axvline(table["hidden"].tolist().index(chosen), color=GREY, ls=":", label="chosen")

@@ -10,7 +10,7 @@ from manyfit.study.assessment import COVERAGE, MODEL, Assessment
 from manyfit.study.intake import Intake
 from manyfit.study.table_model import TableModel
 from manyfit.sweep import NetSweep
-from manyfit.tables.read import listing
+from manyfit.tables.tidying import listing
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,8 +69,8 @@ class Result:
             notes.append(f"{len(model.lags_.shifts_)} past values were added as inputs.")
         if len(discounted := rows[used][model._core.discounted_rows_]):
             notes.append(
-                f"Rows {listing(discounted.tolist())} look like gross errors. They did not train the "
-                "model, but count in its error. Check them."
+                f"Rows {listing(discounted.tolist())} look like gross errors. They did not "
+                "train the model, but count in its error. Check them."
             )
         return notes
 
@@ -89,7 +89,7 @@ class Result:
             if summary[f"{role}_mse"].notna().any():
                 table[f"{role}_rmse"] = np.sqrt(summary[f"{role}_mse"])
         table["bic"] = summary["bic"]
-        return table.to_dict("records")  # type: ignore[return-value]
+        return list(table.to_dict("records"))
 
 
 def lines(facts: dict[str, Any]) -> list[tuple[str, str]]:
@@ -102,7 +102,8 @@ def lines(facts: dict[str, Any]) -> list[tuple[str, str]]:
         error = (
             f"{label}{target['rmse'][MODEL]:.4g}{unit} (RMSE on unseen rows; R² {target['r2']:.3f})"
         )
-        width = f"{label}typically ±{target['half_width']:.3g}{unit} for {facts['coverage']:.0%} of new rows"
+        width = f"{label}typically ±{target['half_width']:.3g}{unit} "
+        width += f"for {facts['coverage']:.0%} of new rows"
         if target["covered"] is not None:
             width += f"; it held {target['covered']:.0%} of the test rows"
         found += [("Error", error), ("Rivals", label + rivals), ("Interval", width)]

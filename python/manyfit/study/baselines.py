@@ -139,7 +139,7 @@ class TunedSVR(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         self.inputs_, self.target_ = StandardScaler(), StandardScaler()
         x = self.inputs_.fit_transform(np.asarray(X, dtype=np.float64))
-        y = self.target_.fit_transform(np.reshape(y, (-1, 1)))[:, 0]
+        z = self.target_.fit_transform(np.reshape(y, (-1, 1)))[:, 0]
         some = slice(None, None, -(-len(x) // _MOST_TUNING_ROWS))
         folds = _folds(
             len(x[some]), None if groups is None else np.asarray(groups)[some], self.ordered
@@ -151,11 +151,11 @@ class TunedSVR(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         }
         for name, values in SVR_GRID.items():
             errors = [
-                _held_out_sse(SVR(**best | {name: v}), x[some], y[some], folds) for v in values
+                _held_out_sse(SVR(**best | {name: v}), x[some], z[some], folds) for v in values
             ]
             best[name] = float(values[np.argmin(errors)])
         self.best_params_, most = best, slice(None, None, -(-len(x) // _MOST_SVR_ROWS))
-        self.model_ = SVR(**best).fit(x[most], y[most])
+        self.model_ = SVR(**best).fit(x[most], z[most])
         return self
 
     def predict(self, X: ArrayLike) -> Floats:

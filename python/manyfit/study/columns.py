@@ -36,7 +36,7 @@ def position(column: Hashable, names: Sequence[str], what: str = "input") -> int
 
 
 def with_values(
-    row: Floats, values: "Mapping[Any, float] | pd.Series[Any] | Sequence[float]", names: list[str]
+    row: Floats, values: "Mapping[Any, float] | pd.Series | Sequence[float]", names: list[str]
 ) -> Floats:
     """A copy of the row, with the named columns, or all of them, set."""
     if not hasattr(values, "items"):
@@ -44,7 +44,7 @@ def with_values(
             raise ValueError(f"Give a value for each of {names}, or a dict with some of them.")
         values = dict(enumerate(values))
     row = row.copy()
-    for column, value in values.items():  # type: ignore[union-attr]
+    for column, value in values.items():
         row[position(column, names)] = value
     if not np.isfinite(row).all():
         raise ValueError(f"The value of {names[np.isfinite(row).argmin()]!r} must be finite.")

@@ -1,7 +1,7 @@
 """Several models on the same splits."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -56,7 +56,7 @@ def compare(
     """
     x, seed = inputs_frame(X), resolve_seed(random_state)
     targets = targets_frame(y, len(x))
-    ours = {"ordered": ordered, "random_state": seed}
+    ours: dict[str, Any] = {"ordered": ordered, "random_state": seed}
     standard = {
         "mean": DummyRegressor(),
         "least squares": make_pipeline(StandardScaler(), LinearRegression()),
@@ -100,8 +100,8 @@ def _subsets(
     ordered: bool,
     seed: int,
 ) -> list[AnyArray]:
-    if not np.isscalar(splits):
-        subsets = [one_per_row(subset, rows, "Each of splits") for subset in splits]  # type: ignore[union-attr]
+    if isinstance(splits, Iterable):
+        subsets = [one_per_row(subset, rows, "Each of splits") for subset in splits]
     elif fractions is not None:
         draws = range(1 if ordered else whole("splits", splits, 1))  # Time has one order.
         options: dict[str, Any] = {"groups": groups, "ordered": ordered}

@@ -38,7 +38,7 @@ def _axis(values: Floats, points: int, extend: float) -> Floats:
 class Effects:
     curves: pd.DataFrame  # output, input, value, prediction, low, high, outside
     ranking: pd.DataFrame  # per output and input, steepest first
-    base: "pd.Series[float]"
+    base: pd.Series
 
 
 def effect_curves(
@@ -84,12 +84,12 @@ def effect_curves(
 
 @dataclass(frozen=True, eq=False)
 class Surface:
-    x: "pd.Series[float]"  # named after the input
-    y: "pd.Series[float]"
+    x: pd.Series  # named after the input
+    y: pd.Series
     predicted: dict[str, Floats]  # per output, (len(y), len(x))
     outside: Bools
     data: Floats  # the training rows' two inputs
-    base: "pd.Series[float]"
+    base: pd.Series
 
 
 def surface(

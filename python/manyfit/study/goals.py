@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from manyfit.arrays import Bools, Floats
+from manyfit.arrays import Floats
 from manyfit.study.columns import position
 
 _PRIORITY = 100.0  # of a target or range over "max" and "min"
@@ -47,10 +47,6 @@ class Goals:
                 raise ValueError(f"The weight of {output!r} must be above 0, not {weight!r}.")
             unit[position(output, names, "output")] /= weight
         return cls(direction, limits[:, 0], limits[:, 1], unit)
-
-    @property
-    def stated(self) -> Bools:
-        return (self.direction != 0) | np.isfinite(self.low) | np.isfinite(self.high)
 
     def miss(self, predicted: Floats) -> Floats:
         """The distance from each target or range, in target units."""

@@ -11,7 +11,7 @@ from manyfit.regressor import NetRegressor
 from manyfit.tables import signs
 from manyfit.tables.encoding import Encoding, levels_of
 from manyfit.tables.names import find_column, find_columns
-from manyfit.tables.read import Reading
+from manyfit.tables.tidying import Reading
 
 _FEWEST_ROWS_FOR_DRIFT, _MOST_ROWS_FOR_DRIFT = 40, 3000
 
@@ -114,4 +114,4 @@ def _drift(found: Intake) -> float | None:
         if r2 < 0.99 and not (y[name].is_monotonic_increasing or y[name].is_monotonic_decreasing)
     ]
     strongest = max(telling, default=0.0)
-    return float(strongest) if strongest > max(0.4, 3 / np.sqrt(len(table))) else None
+    return float(strongest) if strongest > max(0.3, 3 / np.sqrt(len(table))) else None

@@ -24,7 +24,7 @@ _NEAREST, _PROBES, _STEPS = 5, 256, 101
 
 @dataclass(frozen=True, eq=False)
 class Optimum:
-    settings: "pd.Series[float]"
+    settings: pd.Series
     predicted: pd.DataFrame  # per output: prediction, low, high, and whether its goal is met
     window: pd.DataFrame  # per input: low and high, between which all may move at once
     nearest: pd.DataFrame  # real rows, by their position in the data

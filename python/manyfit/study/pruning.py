@@ -48,7 +48,9 @@ class _Problem:
 
     def jacobian(self, w: Floats) -> Floats:
         root = np.sqrt(self.job.scaled.weight[self.roles == TRAIN])
-        return (root[..., None] * self._of(self.backend.jacobian, w, TRAIN)).reshape(root.size, -1)
+        return np.reshape(
+            root[..., None] * self._of(self.backend.jacobian, w, TRAIN), (root.size, -1)
+        )
 
     def mse(self, w: Floats, role: int) -> Floats:
         """Per output, in target units."""
@@ -89,9 +91,10 @@ def prune(model: NetRegressor, *, step: float = 0.05, tolerance: float = 0.02) -
     part = next(part for part in model._trained_fit.trained if len(part.kept))
     job, problem = part.job, _Problem(part.job, int(part.kept[0]))
     w = job.scaled.from_raw(network)
-    removable = np.ones(len(w), bool)
-    for block in layers_of(removable, job.sizes):  # type: ignore[arg-type]
-        block[-1] = False
+    marks = np.ones(len(w))
+    for block in layers_of(marks, job.sizes):
+        block[-1] = 0
+    removable = marks > 0
     free, path = np.ones(len(w), bool), [(len(w), w)]
     while (left := np.flatnonzero(free & removable)).size > 1:
         saliency = np.square(problem.jacobian(w)).sum(axis=0) * w * w

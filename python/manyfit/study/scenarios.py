@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.optimize import nnls
 
 from manyfit.arrays import Bools, Floats
-from manyfit.study.columns import Column, inputs_frame, position, targets_frame
+from manyfit.study.columns import inputs_frame, position, targets_frame
 from manyfit.study.fitting import fit_on
 from manyfit.study.scoring import scores
 from manyfit.training.splits import one_per_row
@@ -21,7 +21,7 @@ def hold_out(
     estimator: Any,
     X: ArrayLike,
     y: ArrayLike,
-    by: Column | ArrayLike,
+    by: Any,
     levels: Iterable[Any] | None = None,
     **fit_params: Any,
 ) -> pd.DataFrame:
@@ -34,7 +34,7 @@ def hold_out(
     x = inputs_frame(X)
     targets = targets_frame(y, len(x))
     if np.ndim(by) == 0:
-        labels = x.to_numpy()[:, position(by, list(x.columns))]  # type: ignore[arg-type]
+        labels = x.to_numpy()[:, position(by, list(x.columns))]
     else:
         labels = one_per_row(by, len(x), "by")
     levels = pd.unique(labels).tolist() if levels is None else list(levels)

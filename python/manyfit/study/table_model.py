@@ -61,7 +61,7 @@ class TableModel(Regressor):
     def fit(
         self,
         X: pd.DataFrame,
-        y: "pd.Series[float] | pd.DataFrame",
+        y: "pd.Series | pd.DataFrame",
         groups: ArrayLike | None = None,
         subset: ArrayLike | None = None,
     ) -> Self:
@@ -129,10 +129,13 @@ class TableModel(Regressor):
     @property
     def _core(self) -> NetRegressor:
         self._require_fitted()
-        return self.estimator_._winner if isinstance(self.estimator_, NetSweep) else self.estimator_
+        core = self.estimator_._winner if isinstance(self.estimator_, NetSweep) else self.estimator_
+        assert isinstance(core, NetRegressor)
+        return core
 
     def _adopt(self, estimator: Any, row_numbers: Ints) -> None:
-        self.estimator_, self._cache = estimator, {}
+        self.estimator_: Regressor = estimator
+        self._cache = {}
         self.row_numbers_, self.verdicts_ = row_numbers, dict[str, str]()
         self.source_: str | None = None
         for name in ("n_outputs_", "target_names_", "units_", "_flat"):
@@ -151,7 +154,7 @@ class TableModel(Regressor):
     def _inputs(self, X: Any) -> Floats:
         self._require_fitted()
         table, early = self._with_past(X)
-        x = self.encoding_.transform(table)
+        x: Floats = self.encoding_.transform(table)
         x[early] = np.nan
         return x
 

@@ -34,7 +34,7 @@ _GAPS = " \u00a0\u202f'\u2019"  # between thousands
 
 def text_of(cell: object) -> str:
     """Without stray spaces. Commas alone are what a second save leaves of empty fields."""
-    if pd.isna(cell):  # type: ignore[call-overload]
+    if pd.isna(cell):
         return ""
     if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15:
         cell = int(cell)
@@ -56,13 +56,13 @@ def looks_numeric(text: str) -> bool:
 
 def choose_decimal(texts: Iterable[str], separator: str) -> tuple[str, str | None]:
     """The decimal mark, and a cell that could be read both ways if nothing else settles it."""
-    votes, doubtful = dict.fromkeys(".,", 0), {}
+    votes, doubtful = dict.fromkeys(".,", 0), dict[str, str]()
     for text in texts:
         fits = [decimal for decimal, pattern in _NUMBER.items() if pattern.fullmatch(text)]
         if len(fits) == 1:
             votes[fits[0]] += 1
         elif fits and (mark := next((mark for mark in ".," if mark in text), None)):
-            doubtful[mark] = text
+            doubtful.setdefault(mark, text)
     if any(votes.values()) or not doubtful:
         return max(votes, key=lambda decimal: votes[decimal]), None
     if separator == ";" and "," in doubtful:  # Semicolons are there because commas are taken.
@@ -82,7 +82,7 @@ class Spelling:
         plain = re.sub(rf"[^\d\-+−eE{re.escape(self.decimal)}]", "", text)
         return float(plain.replace(",", ".").replace("−", "-"))
 
-    def sort(self, column: "pd.Series[object]") -> tuple["pd.Series[float]", "pd.Series[str]"]:
+    def sort(self, column: pd.Series) -> tuple[pd.Series, pd.Series]:
         """The column's numbers, and its text where a cell is neither a number nor blank."""
         if pd.api.types.is_numeric_dtype(column):
             return column.astype(np.float64), pd.Series(dtype="str")

@@ -15,7 +15,7 @@ from manyfit.tables.names import plain
 BLANK = "(blank)"
 
 
-def levels_of(column: "pd.Series[Any]") -> "pd.Series[str]":
+def levels_of(column: pd.Series) -> pd.Series:
     """ "A", "a " and "A" are one level."""
     codes, cells = pd.factorize(column)
     return pd.Series(
@@ -72,4 +72,4 @@ class Encoding(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         for name in X[list(self.fills_)].select_dtypes(exclude=["number", "bool"]):
             if (text := X[name][pd.to_numeric(X[name], errors="coerce").isna()].dropna()).size:
                 raise ValueError(f"Column {name!r} must hold numbers, but has {text.iloc[0]!r}.")
-        return X[list(self.fills_)].to_numpy(np.float64, na_value=np.nan)
+        return np.asarray(X[list(self.fills_)].to_numpy(np.float64, na_value=np.nan))

@@ -11,7 +11,8 @@ from manyfit.tables.cells import looks_numeric
 
 _MOST_HEADER_ROWS = 4
 _UNIT = re.compile(
-    r"[(\[].*[)\]]|[-–1]|\S*[/%°^µ²³·]\S*( \S+)?|deg ?[CF]?|[kmMG]?(g|m|s|l|L|Pa|W|Wh|J|N|V|A|Hz|mol|bar)"
+    r"[(\[].*[)\]]|[-–1]|\S*[/%°^µ²³·]\S*( \S+)?|deg ?[CF]?"
+    r"|[kmMG]?(g|m|s|l|L|Pa|W|Wh|J|N|V|A|Hz|mol|bar)"
     r"|[CFKht]|barg|psi[ag]?|rpm|min|sec|hrs?|ppm|ppb|cm|um|nm|pH|cP|mm ?Hg|days?|units?|m[23]",
     re.IGNORECASE,
 )
@@ -29,7 +30,7 @@ class Layout:
 def find_layout(
     head: AnyArray, marks: Collection[str], header: int | None, spaced: bool
 ) -> Layout | None:
-    """`head` is a grid of text. `header` is the names' row, from 1, or 0 for none. None: no table."""
+    """`head` is a grid of text. `header` is the names' row, from 1, or 0 for none."""
     filled = head != ""
     number = np.vectorize(looks_numeric, otypes=[bool])(head)
     text = filled & ~number & ~np.vectorize(lambda t: t.lower() in marks, otypes=[bool])(head)
@@ -64,7 +65,7 @@ def find_layout(
 
 
 def _header_rows(above: Bools, used: Bools) -> list[int]:
-    """The fullest of the rows just above the data, with those that continue it. Titles are sparse."""
+    """The fullest row just above the data, with those that continue it. Titles are sparse."""
     rows = np.flatnonzero(above.any(axis=1))[-_MOST_HEADER_ROWS:]
     if (gaps := np.flatnonzero(np.diff(rows) > 1)).size:
         rows = rows[gaps[-1] + 1 :]

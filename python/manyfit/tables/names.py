@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 # Words in the name of a column that was computed from the target.
 DERIVED = re.compile(
@@ -22,14 +22,14 @@ def _without_units(name: str) -> str:
 def matches(name: str, columns: Sequence[str], partly: bool = True) -> list[str]:
     """By the strictest rule that finds any: exact, any case and spacing, no units, whole words."""
     words = re.compile(rf"(?<!\w){re.escape(plain(name))}(?!\w)")
-    rules = [
+    rules: list[Callable[[str], object]] = [
         lambda column: column == name,
         lambda column: plain(column) == plain(name),
         lambda column: partly and _without_units(column) == plain(name),
         lambda column: partly and words.search(plain(column)) and not DERIVED.search(column),
         lambda column: partly and words.search(plain(column)),
     ]
-    found = ([column for column in columns if rule(column)] for rule in rules)  # type: ignore[no-untyped-call]
+    found = ([column for column in columns if rule(column)] for rule in rules)
     return next(filter(None, found), []) if name.strip() else []
 
 

@@ -2,7 +2,6 @@
 
 import re
 import warnings
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,11 +21,11 @@ _CLOCK_NAME = re.compile(r"(?<![a-z])(date|datetime|timestamp|epoch|datum|step|y
 _STAMP = r"\d{1,4}[-/.](?:\d{1,2}|[A-Za-z]{3})[-/.]\d{1,4}|\d{1,2}:\d\d"
 
 
-def is_numeric(column: "pd.Series[Any]") -> bool:
-    return pd.api.types.is_numeric_dtype(column)
+def is_numeric(column: pd.Series) -> bool:
+    return bool(pd.api.types.is_numeric_dtype(column))
 
 
-def is_timestamp(name: str, column: "pd.Series[Any]") -> bool:
+def is_timestamp(name: str, column: pd.Series) -> bool:
     values = column.dropna()
     if not is_numeric(column):
         return bool(values.size and values.head(50).astype(str).str.match(_STAMP).mean() > 0.8)
@@ -35,7 +34,7 @@ def is_timestamp(name: str, column: "pd.Series[Any]") -> bool:
     return is_sorted and values.nunique() > 2 and bool(_CLOCK_NAME.search(plain(name)) or is_epoch)
 
 
-def direction(column: "pd.Series[Any]") -> int:
+def direction(column: pd.Series) -> int:
     """1 if a timestamp column runs oldest first, -1 if newest first, 0 if neither."""
     values = column.dropna()
     values = values[:: 1 + len(values) // 2000]
@@ -54,7 +53,7 @@ def direction(column: "pd.Series[Any]") -> int:
     return int(np.sign(trend)) if abs(trend) > 0.9 else 0
 
 
-def unfit_as_input(name: str, column: "pd.Series[Any]") -> str | None:
+def unfit_as_input(name: str, column: pd.Series) -> str | None:
     """Why the column by itself is no input."""
     values = column.dropna()
     distinct = values.nunique() if is_numeric(column) else levels_of(values).nunique()
@@ -78,7 +77,7 @@ def unfit_as_input(name: str, column: "pd.Series[Any]") -> str | None:
     return "mostly empty" if len(values) < len(column) / 2 else None
 
 
-def restating(inputs: pd.DataFrame, target: "pd.Series[float]") -> dict[str, str]:
+def restating(inputs: pd.DataFrame, target: pd.Series) -> dict[str, str]:
     """The columns that are the target in other units, or a model's prediction or error for it."""
     numbers = inputs.select_dtypes("number")
     if target.count() < 8 or target.nunique() < 3:
@@ -116,8 +115,7 @@ def find_runs(table: pd.DataFrame, inputs: list[str]) -> tuple[Ints, str | None,
             runs = pd.factorize(column.ffill(), use_na_sentinel=False)[0]
             return runs, str(name), f"column {name!r} puts the rows in {runs.max() + 1} runs"
     for name, column in table[inputs].select_dtypes("number").items():
-        runs = _sweeps(column.to_numpy(np.float64))
-        if runs is not None:
+        if (runs := _sweeps(column.to_numpy(np.float64))) is not None:
             return runs, None, f"{name!r} starts again {runs.max()} times, as in separate runs"
     return None
 

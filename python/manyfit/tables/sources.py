@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,7 +23,7 @@ MOST_COLUMNS = 20_000
 _HEAD_ROWS, _HEAD_CELLS = 300, 50_000
 
 
-def _grid(rows: list[list[object]]) -> AnyArray:
+def _grid(rows: list[list[Any]]) -> AnyArray:
     width = max(map(len, rows), default=0)
     if width > MOST_COLUMNS:
         raise ValueError(f"It has {width:,} columns, and the limit is {MOST_COLUMNS:,}.")
@@ -57,9 +58,10 @@ class Worksheet:
 
 def worksheets(path: Path) -> dict[str, Worksheet]:
     try:
-        sheets = pd.read_excel(
-            path, None, header=None, engine="calamine", dtype=object, na_filter=False
-        )
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # pandas' own
+            sheets = pd.read_excel(
+                path, None, header=None, engine="calamine", dtype=object, na_filter=False
+            )
     except OSError:
         raise
     except Exception as error:  # The readers of each format raise their own kinds.
@@ -83,7 +85,7 @@ class TextFile:
             "\t;,|" + WHITESPACE, key=lambda s: _merit(_split(lines, s))
         )
         self._rows = _split(lines, self.separator)
-        self.head = _grid(self._rows)  # type: ignore[arg-type]
+        self.head = _grid(self._rows)
 
     @property
     def typed(self) -> list[str]:
@@ -129,7 +131,7 @@ def _split(lines: list[str], separator: str) -> list[list[str]]:
 
 
 def _merit(rows: list[list[str]]) -> tuple[bool, float]:
-    """The right separator cuts most lines into the same number of fields, and leaves numbers whole."""
+    """The right separator cuts most lines into equally many fields, and leaves numbers whole."""
     rows = [row for row in rows[-60:] if any(row)] or [[""]]
     width = Counter(map(len, rows)).most_common(1)[0][0]
     cells = [text for row in rows for cell in row[:200] if (text := text_of(cell))] or [""]

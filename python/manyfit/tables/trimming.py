@@ -15,9 +15,7 @@ _SUMMARY = re.compile(
 _MOST_FOOTER_ROWS = 30
 
 
-def foreign_rows(
-    numbers: pd.DataFrame, texts: dict[int, "pd.Series[str]"], layout: Layout
-) -> list[int]:
+def foreign_rows(numbers: pd.DataFrame, texts: dict[int, pd.Series], layout: Layout) -> list[int]:
     """Labels of rows that are not data. `numbers` holds the numeric columns, without empty rows."""
     words = pd.DataFrame({i: texts[i] for i in numbers.columns})
     # Anywhere: a total, a comment or a header again. None has more numbers than it has words.
@@ -49,7 +47,7 @@ def foreign_rows(
     return sorted(found | set(rows[end:].tolist()))
 
 
-def _is_label(text: "pd.Series[str]", row: int, in_numeric_column: bool) -> bool:
+def _is_label(text: pd.Series, row: int, in_numeric_column: bool) -> bool:
     if row not in text.index or not _SUMMARY.match(text[row]):
         return False
     return in_numeric_column or (text == text[row]).sum() == 1
@@ -63,7 +61,7 @@ def _is_total(numbers: pd.DataFrame, row: int) -> bool:
 
 
 def _summarises(row: Floats, above: Floats) -> bool:
-    """Whether an unlabelled row holds the columns' sums, or, with cells left out, another summary."""
+    """Whether an unlabelled row holds the sums or, with cells left out, another summary."""
     present: Bools = ~np.isnan(row)
     if len(above) < 3 or np.isnan(above[-3:, present]).all(axis=0).any():
         return False

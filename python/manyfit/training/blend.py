@@ -82,7 +82,7 @@ def _count(job: Job, seconds: float, most: int) -> int:
 
 def count_folds(data: Dataset) -> int:
     """A small table can spare few rows. Long blocks keep neighbours in time apart."""
-    rows = np.count_nonzero(data.role == TRAIN)
+    rows = int(np.count_nonzero(data.role == TRAIN))
     return 5 if data.ordered or rows > 400 else 10 if rows > 20 else rows
 
 

@@ -39,15 +39,16 @@ def digest(*parts: object) -> str:
     """Of arrays, by their bytes, and of other values, by their repr."""
     found = hashlib.sha256()
     for part in parts:
-        is_array = isinstance(part, np.ndarray)
-        found.update(repr((part.dtype.str, part.shape) if is_array else part).encode())  # type: ignore[attr-defined]
-        found.update(part.tobytes() if is_array else b"")  # type: ignore[attr-defined]
+        if isinstance(part, np.ndarray):
+            found.update(part.tobytes())
+            part = part.dtype.str, part.shape
+        found.update(repr(part).encode())
     return found.hexdigest()
 
 
 def _packed(arrays: Mapping[str, AnyArray]) -> bytes:
     content = io.BytesIO()
-    np.savez(content, **arrays)  # type: ignore[arg-type]
+    np.savez(content, allow_pickle=False, **arrays)
     return content.getvalue()
 
 
@@ -107,9 +108,9 @@ class Checkpoint:
             values = task, job, runs.start, runs.stop, _packed(arrays)
             self._db.execute("INSERT INTO chunks VALUES (?, ?, ?, ?, ?)", values)
 
-    def candidates(self) -> Iterator[tuple[int, dict[str, float], dict[str, AnyArray]]]:
-        for task, scores, content in self._db.execute("SELECT * FROM candidates"):
-            yield task, json.loads(scores), _unpacked(content)
+    def candidates(self) -> dict[int, tuple[dict[str, float], dict[str, AnyArray]]]:
+        rows = self._db.execute("SELECT * FROM candidates")
+        return {task: (json.loads(scores), _unpacked(content)) for task, scores, content in rows}
 
     def add_candidate(
         self, task: int, scores: dict[str, float], arrays: dict[str, AnyArray]

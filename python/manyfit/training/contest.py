@@ -65,7 +65,7 @@ class Contest:
     def run(self, scheduler: Scheduler) -> Standings:
         folded = any((fold.role == HELD_OUT).any() for fold in self.folds)
         role, checkpoint = HELD_OUT if folded else VALIDATION, scheduler.checkpoint
-        done = {c: rest for c, *rest in checkpoint.candidates()} if checkpoint else {}
+        done = checkpoint.candidates() if checkpoint else {}
         # The largest go first, so that the threads finish together.
         left = [c for c in range(len(self.candidates)) if c not in done]
         left.sort(key=lambda c: -sum(self.candidates[c][0].hidden_layer_sizes))
@@ -75,7 +75,7 @@ class Contest:
         for c, trial in scheduler.each(tasks, self.planned_runs, stored_runs):
             scores = trial.scores(role, self.outputs, self.specification)
             without = [trial.error(role, fold) for fold in range(len(self.folds)) if folded]
-            done[c] = [scores, trial.runs(c, folded) | {_WITHOUT_FOLD: np.array(without)}]
+            done[c] = scores, trial.runs(c, folded) | {_WITHOUT_FOLD: np.array(without)}
             if checkpoint:
                 checkpoint.add_candidate(c, *done[c])
             if (standing := (np.nan_to_num(scores["error"], nan=np.inf), c)) < lead:

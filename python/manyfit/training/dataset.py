@@ -56,7 +56,11 @@ class Dataset:
             return merged
         moved = np.full(len(order) + 1, -1)
         moved[order] = np.cumsum(~repeats) - 1
-        return replace(merged, weight=np.bincount(moved[:-1], data.weight), place=moved[data.place])
+        return replace(
+            merged,
+            weight=np.bincount(moved[:-1], data.weight).astype(float),
+            place=moved[data.place],
+        )
 
     def _sorted(self) -> tuple[Ints, Bools]:
         """An order by value, and whether each row in it repeats the one before."""

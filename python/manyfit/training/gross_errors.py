@@ -44,7 +44,7 @@ def find_gross_errors(
         return found
     held = yield from _pilot(data, settings, seed, folds, backend)
     for _ in range(_ROUNDS):
-        suspects = np.column_stack([_suspects(data, held, o) for o in range(found.shape[1])])
+        suspects = np.column_stack([_suspects(data, held, o) for o in range(len(data.y.T))])
         if (suspects == found).all():
             break
         retried = yield from _pilot(without(data, suspects), settings, seed, folds, backend)

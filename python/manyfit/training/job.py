@@ -115,7 +115,7 @@ class Job:
     @cached_property
     def epoch_seconds(self) -> float:
         """A guess at the time of one epoch of one run."""
-        p, rows = self.n_weights, np.count_nonzero(self.data.role == TRAIN)
+        p, rows = self.n_weights, int(np.count_nonzero(self.data.role == TRAIN))
         products = rows * (4 * p + 40 * sum(self.sizes[1:])) + 1e4
         if self.settings.solver in ("lm", "bayes"):
             n = rows * self.sizes[-1]
@@ -151,8 +151,10 @@ class Job:
             starts = draw_starts(settings.init, draws[:, 1:], *shape, scaled.input_range)
         if not scaled.targets.varies.all():  # Zero weights fit a constant target exactly.
             layers_of(starts, self.sizes)[-1][..., ~scaled.targets.varies] = 0
+        sizes, activations = encode(self.sizes, settings.activations)
         return Batch(
-            *encode(self.sizes, settings.activations),
+            sizes,
+            activations,
             self._options(),
             scaled.x,
             scaled.y,

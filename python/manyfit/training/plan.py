@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from manyfit import metrics
-from manyfit.arrays import Roles
+from manyfit.arrays import Floats, Roles
 from manyfit.backends import Backend
 from manyfit.backends.batch import HELD_OUT, TRAIN, VALIDATION
-from manyfit.network import Ensemble, Network
+from manyfit.network import Ensemble, Network, Stack
 from manyfit.training import prediction
 from manyfit.training.blend import blend, count_folds
 from manyfit.training.calibration import Calibration
@@ -67,7 +67,7 @@ def cross_fit(fit: Fit, scheduler: Scheduler) -> Calibration:
             own = replace(own, n_restarts=min(own.n_restarts, _MOST_AVERAGED))
         tasks.append(plan(fold, own, fit.seed, scheduler.backend))
     held = HeldOut.blank(data.y)
-    stacks, shares = [], []
+    stacks, shares = list[Stack](), list[Floats]()
     for refit in scheduler.one(together(tasks), len(folds) * settings.n_restarts):
         if refit.ensemble is None:
             raise ValueError("Training diverged on a fold, so there is no held-out error.")

@@ -87,7 +87,7 @@ def is_auto(value: object) -> bool:
 def resolve(given: Mapping[str, Any]) -> Settings:
     solver = one_of("solver", given["solver"], SOLVERS)
     auto = _AUTO_FOR_ALL | _AUTO[solver]
-    p = {name: auto.get(name, v) if is_auto(v) else v for name, v in given.items()}
+    p: dict[str, Any] = {name: auto.get(name, v) if is_auto(v) else v for name, v in given.items()}
     if isinstance(p["init"], Network):
         p |= _from_network(given)
     else:
@@ -154,8 +154,8 @@ def flag(name: str, value: object) -> bool:
     return bool(value)
 
 
-def _is_list(value: object) -> bool:
-    return isinstance(value, tuple | list | range) or np.ndim(value) == 1  # type: ignore[arg-type]
+def _is_list(value: Any) -> bool:
+    return isinstance(value, tuple | list | range) or np.ndim(value) == 1
 
 
 def hidden_sizes(value: Any) -> tuple[int, ...]:

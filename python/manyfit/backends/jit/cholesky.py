@@ -2,10 +2,17 @@
 
 import math
 
-import numpy as np
-
 from manyfit.arrays import Floats, Ints
-from manyfit.backends.jit.pack import LANES, add_product, kernel, load, mul, splat, store
+from manyfit.backends.jit.pack import (
+    LANES,
+    YES,
+    add_product,
+    kernel,
+    load,
+    mul,
+    splat,
+    store,
+)
 from manyfit.backends.jit.passes import dot
 from manyfit.backends.jit.tiles import fill, mix
 
@@ -26,7 +33,7 @@ def factor(a: Floats, size: int, invert: bool, cancel: Ints) -> float:
             break
         last = min(first + 4, size)
         start, stop = first // LANES * LANES, size + 1 + (last if invert else 0)
-        mix(a[:first, first:last], a, a[first:last], start, stop, np.bool_(True))
+        mix(a[:first, first:last], a, a[first:last], start, stop, YES)
         for j in range(first, last):
             if invert:
                 log_determinant += math.log(a[j, j])

@@ -9,7 +9,7 @@ from manyfit.arrays import Floats, Ints
 from manyfit.backends.batch import SOLVERS, TRAIN, Batch, Results
 from manyfit.backends.jit import monitor
 from manyfit.backends.jit.monitor import CONVERGED, GRADIENT, NONE
-from manyfit.backends.jit.pack import kernel
+from manyfit.backends.jit.pack import NO, ZERO, kernel
 from manyfit.backends.jit.passes import (
     backward,
     block_of,
@@ -71,7 +71,7 @@ def _gradient(batch: Batch, slot: Slot, rows: Ints) -> None:
         backward(p, slot.w, len(block))
         for layer in p.layers:
             inputs, deltas = fans_of(p.values, layer), units_of(p.deltas, layer)
-            add_dots(inputs, deltas, len(block), block_of(slot.sums, layer), np.bool_(False))
+            add_dots(inputs, deltas, len(block), block_of(slot.sums, layer), NO)
 
 
 @kernel
@@ -107,7 +107,7 @@ def _descend(batch: Batch, results: Results, slot: Slot, key: np.uint64, cancel:
         slot.decay[i] /= weight
         slot.velocity[i] = slot.square[i] = 0
     full = len(rows) <= options.batch_size
-    lowest, steepest, stalled, steps = np.inf, np.inf, 0, np.int64(0)
+    lowest, steepest, stalled, steps = np.inf, np.inf, 0, ZERO
     while True:
         if full:
             _gradient(batch, slot, rows)

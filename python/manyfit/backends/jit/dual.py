@@ -7,7 +7,7 @@ import numpy as np
 from manyfit.arrays import Floats, Ints
 from manyfit.backends.batch import Batch
 from manyfit.backends.jit import cholesky
-from manyfit.backends.jit.pack import LANES, add_product, kernel, load, splat, store
+from manyfit.backends.jit.pack import LANES, NO, YES, ZERO, add_product, kernel, load, splat, store
 from manyfit.backends.jit.passes import (
     block_of,
     dot,
@@ -37,7 +37,7 @@ def _add_product(u: Floats, v: Floats, out: Floats, start: int, stop: int) -> No
 @kernel
 def _strip(u: Floats, v: Floats, first: int, start: int, size: int, out: Floats) -> None:
     """Four rows of U'V, from row `first` and column `start`."""
-    mix(u[:, first : min(first + 4, size)], v, out, start, size, np.bool_(False))
+    mix(u[:, first : min(first + 4, size)], v, out, start, size, NO)
 
 
 @kernel
@@ -48,7 +48,7 @@ def _transposed_times(p: Pass, s: System, size: int, v: Floats, out: Floats) -> 
         for j in range(layer[UNITS]):
             multiply(deltas[j], v, s.scaled[j], size)
         inputs, scaled = fans_of(s.inputs, layer), s.scaled[: layer[UNITS]]
-        add_dots(inputs, scaled, size, block_of(out, layer), np.bool_(False))
+        add_dots(inputs, scaled, size, block_of(out, layer), NO)
 
 
 @kernel
@@ -116,10 +116,10 @@ def step(
     copy(s.residuals[0, :size], s.solution)
     for layer in p.layers[: len(p.layers) if decayed else 0]:
         u, inputs = block_of(s.flat, layer), fans_of(s.inputs, layer)
-        mix(u, inputs, s.scaled, np.int64(0), size, np.bool_(False))
+        mix(u, inputs, s.scaled, ZERO, size, NO)
         for j, delta in enumerate(units_of(s.deltas, layer)):
-            _add_product(s.scaled[j], delta, s.solution, np.int64(0), size)
-    _factor(s, size, mu, np.bool_(False), cancel)
+            _add_product(s.scaled[j], delta, s.solution, ZERO, size)
+    _factor(s, size, mu, NO, cancel)
     cholesky.solve(s.factor, size, s.solution)
     _transposed_times(p, s, size, s.solution, s.flat)
     for i in range(len(w)):
@@ -134,12 +134,12 @@ def determine(
         s.share[i] = 1 / decay[i]
     _form(p, s, size)
     fill(s.solution, 0.0)
-    log_determinant = _factor(s, size, 1.0, np.bool_(True), cancel)
+    log_determinant = _factor(s, size, 1.0, YES, cancel)
     for i in range(size):  # The matrix is spent: it now holds inverse(U').
         fill(s.matrix[i], 0.0)
         copy(s.factor[i, size + 1 : size + 2 + i], s.matrix[i])
     fill(determined, 0.0)
-    start = np.int64(0)
+    start = ZERO
     for first in range(0, size, 4):
         root = s.matrix[first:size]
         _strip(root, root, first, start, size, s.strips[2])

@@ -9,7 +9,7 @@ from manyfit.arrays import Floats, Ints
 from manyfit.backends.batch import DIVERGED, SOLVERS, TRAIN, Batch, Results
 from manyfit.backends.jit import dual, monitor, penalty, primal
 from manyfit.backends.jit.monitor import CONVERGED, DAMPING, EPOCH, GRADIENT, NONE
-from manyfit.backends.jit.pack import kernel
+from manyfit.backends.jit.pack import YES, kernel
 from manyfit.backends.jit.passes import errors
 from manyfit.backends.jit.penalty import Penalty
 from manyfit.backends.jit.tiles import copy, sum_of
@@ -111,7 +111,7 @@ def train(batch: Batch, results: Results, slot: Slot, cancel: Ints) -> None:
         monitor.finish(batch, results, p, m, w, stop)
         if batch.options.solver == BAYES and stop != DIVERGED:
             copy(m.sse, sse)
-            log_determinant = _linearise(batch, slot, np.bool_(True), cancel)
+            log_determinant = _linearise(batch, slot, YES, cancel)
             results.objective[run] = penalty.surprise(m, terms, sse, w, log_determinant)
             results.effective[run] = sum_of(terms.determined)
             for o in range(len(sse)):

@@ -5,9 +5,10 @@ spend its time in prologues.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from llvmlite import binding, ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, models, register_model
@@ -15,6 +16,9 @@ from numba.np.arrayobj import populate_array
 
 # Numba keys its cache by the CPU's features, so a cached kernel never meets another width.
 LANES = 8 if "+avx512f" in binding.get_host_cpu_features().flatten().split(",") else 4
+
+# Numba compiles a kernel again for each literal that it is called with, but not for these.
+YES, NO, ZERO = cast(tuple[bool, bool, int], (np.True_, np.False_, np.int64(0)))
 
 Pack = Any
 F = TypeVar("F", bound=Callable[..., Any])
@@ -28,22 +32,20 @@ _INDEX = ir.IntType(32)
 def kernel(function: F) -> F:
     """Compiles a function that only other kernels call."""
     inner = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)
-    return inner(function)  # type: ignore[no-any-return]
+    return cast(F, inner(function))
 
 
 def view(function: F) -> F:
     """For a function that returns part of an array, which without reference counts must inline."""
-    return numba.njit(inline="always")(function)  # type: ignore[no-any-return]
+    return cast(F, numba.njit(inline="always")(function))
 
 
-class _PackType(types.Type):
+class _PackType(types.Type):  # type: ignore[misc]
     pass
 
 
-_PACK = _PackType("Pack")  # type: ignore[no-untyped-call]
-register_model(_PackType)(  # type: ignore[no-untyped-call]
-    lambda manager, kind: models.PrimitiveModel(manager, kind, _DOUBLES)  # type: ignore
-)
+_PACK = _PackType("Pack")
+register_model(_PackType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _DOUBLES))
 
 
 def _instruction(result: Any, emit: Callable[..., Any]) -> Any:
@@ -55,12 +57,12 @@ def _instruction(result: Any, emit: Callable[..., Any]) -> Any:
                 context.make_array(kind)(context, builder, value).data
                 if isinstance(kind, types.Array)
                 else value
-                for kind, value in zip(kinds, cgutils.unpack_tuple(builder, packed[0]), strict=True)  # type: ignore[no-untyped-call]
+                for kind, value in zip(kinds, cgutils.unpack_tuple(builder, packed[0]), strict=True)
             ]
             made = emit(builder, *values)
             return context.get_dummy_value() if result is types.none else made
 
-        return result(types.StarArgTuple.from_types(kinds)), generate  # type: ignore[no-untyped-call]
+        return result(types.StarArgTuple.from_types(kinds)), generate
 
     return intrinsic(typer)
 
@@ -107,8 +109,7 @@ times_power_of_two = _instruction(_PACK, _times_power_of_two)
 where_above = _instruction(_PACK, lambda b, x, y, a, c: b.select(b.fcmp_ordered(">", x, y), a, c))
 
 
-@intrinsic
-def as_matrix(_context: Any, *kinds: Any) -> Any:
+def _as_matrix(_context: Any, *kinds: Any) -> Any:
     """as_matrix(flat, shape) is flat.reshape(shape), without the call into Numba's C runtime."""
     result = types.Array(types.float64, 2, "C")
 
@@ -122,3 +123,6 @@ def as_matrix(_context: Any, *kinds: Any) -> Any:
         return matrix._getvalue()
 
     return result(types.StarArgTuple.from_types(kinds)), generate
+
+
+as_matrix = intrinsic(_as_matrix)

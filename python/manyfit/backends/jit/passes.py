@@ -8,6 +8,8 @@ from manyfit.arrays import Floats, Ints
 from manyfit.backends.batch import Batch
 from manyfit.backends.jit.pack import (
     LANES,
+    NO,
+    ZERO,
     Pack,
     add,
     add_product,
@@ -93,7 +95,7 @@ def multiply(u: Floats, v: Floats, out: Floats, rows: int) -> None:
 def block_of(flat: Floats, layer: Ints) -> Floats:
     """A layer's part of flat weights, as (inputs + 1, units)."""
     shape = layer[INPUTS] + 1, layer[UNITS]
-    return as_matrix(flat[layer[FIRST_WEIGHT] :], shape)  # type: ignore
+    return as_matrix(flat[layer[FIRST_WEIGHT] :], shape)  # type: ignore[no-any-return]
 
 
 @view
@@ -115,7 +117,7 @@ def outputs_of(values: Floats, layer: Ints) -> Floats:
 def forward(p: Pass, w: Floats, rows: int) -> None:
     for layer in p.layers:
         out = outputs_of(p.values, layer)
-        mix(block_of(w, layer), fans_of(p.values, layer), out, np.int64(0), rows, np.bool_(False))
+        mix(block_of(w, layer), fans_of(p.values, layer), out, ZERO, rows, NO)
         for j in range(layer[UNITS]):
             activate(layer[ACTIVATION], out[j], rows)
 
@@ -130,7 +132,7 @@ def backward(p: Pass, w: Floats, rows: int) -> None:
             apply_slope(layer[ACTIVATION], values[j], deltas[j], rows)
         if l > 0:
             below = units_of(p.deltas, p.layers[l - 1])
-            mix(block_of(w, layer)[:-1].T, deltas, below, np.int64(0), rows, np.bool_(False))
+            mix(block_of(w, layer)[:-1].T, deltas, below, ZERO, rows, NO)
 
 
 @kernel

@@ -2,12 +2,10 @@
 
 import math
 
-import numpy as np
-
 from manyfit.arrays import Floats, Ints
 from manyfit.backends.batch import Batch
 from manyfit.backends.jit import cholesky
-from manyfit.backends.jit.pack import kernel
+from manyfit.backends.jit.pack import NO, YES, kernel
 from manyfit.backends.jit.passes import (
     dot,
     evaluate,
@@ -55,7 +53,7 @@ def linearise(
             scale = math.sqrt(precision[o])
             output_deltas(p, o, scale, w, len(block))
             jacobian_lines(p, len(block), s.jacobian)
-            add_dots(s.jacobian, s.jacobian, len(block), s.matrix, np.bool_(True))
+            add_dots(s.jacobian, s.jacobian, len(block), s.matrix, YES)
             for i in range(len(w)):
                 s.gradient[i] += scale * dot(s.jacobian[i], p.residuals[o], len(block))
 
@@ -71,7 +69,7 @@ def _factor(s: System, w: Floats, decay: Floats, mu: float, invert: bool, cancel
 
 @kernel
 def step(s: System, w: Floats, decay: Floats, mu: float, trial: Floats, cancel: Ints) -> None:
-    _factor(s, w, decay, mu, np.bool_(False), cancel)
+    _factor(s, w, decay, mu, NO, cancel)
     cholesky.solve(s.factor, len(w), s.solution)
     for i in range(len(w)):
         trial[i] = w[i] + s.solution[i]
@@ -82,7 +80,7 @@ def determine(
     p: Pass, s: System, w: Floats, decay: Floats, determined: Floats, cancel: Ints
 ) -> float:
     size = len(w)
-    log_determinant = _factor(s, w, decay, 0.0, np.bool_(True), cancel)
+    log_determinant = _factor(s, w, decay, 0.0, YES, cancel)
     fill(s.flat, 0.0)
     for k in range(size):
         log_determinant -= math.log(decay[k])

@@ -1,0 +1,50 @@
+"""The manual's examples, and the example scripts, run."""
+
+import re
+import runpy
+import shlex
+import shutil
+import sys
+
+import matplotlib
+import pytest
+from click.testing import CliRunner
+from matplotlib import pyplot
+from support import ROOT
+
+from manyfit.cli import main
+
+matplotlib.use("agg")
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.fixture(autouse=True)
+def _in_a_copy_of_the_examples(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    yield
+    pyplot.close("all")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_page(page):
+    text, names = page.read_text(encoding="utf-8"), {}
+    for language, code in re.findall(r"```(python|console)\n(.*?)```", text, re.DOTALL):
+        if language == "python":
+            exec(code, names)
+            continue
+        for line in code.splitlines():
+            done = CliRunner().invoke(main, shlex.split(line)[1:], catch_exceptions=False)
+            assert done.exit_code == 0, done.output
+    for link in re.findall(r"\]\(([^)#]+)", text):
+        assert (page.parent / link).exists()
+
+
+@pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*_*.py")), ids=lambda p: p.stem)
+def test_an_example(script, tmp_path, monkeypatch, capsys):
+    monkeypatch.syspath_prepend(script.parent)
+    monkeypatch.setattr(sys, "argv", [script.name])
+    runpy.run_path(script)
+    assert ("SIMULATED" in capsys.readouterr().out) == ("coating" not in script.name)
+    assert list(tmp_path.glob("*.png"))
