@@ -42,6 +42,7 @@ def test_a_page(page):
 
 
 @pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*_*.py")), ids=lambda p: p.stem)
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_an_example(script, tmp_path, monkeypatch, capsys):
     monkeypatch.syspath_prepend(script.parent)
     monkeypatch.setattr(sys, "argv", [script.name])

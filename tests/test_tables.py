@@ -50,6 +50,7 @@ SAVED = {
     "quoted decimal commas": ('"' + text(separator='","', decimal=",", end='"\n"'))[:-1].encode(),
     "thousands": text(separator=";", decimal=",").replace(";1200", ";1.200").encode(),
     "minus sign": text().replace("-3", "−3").encode(),
+    "units in cells": re.sub(r",(\d{3,4}),", r",\1 rpm,", text()).encode(),
     "titles": ("Dryer trials, 2024\nOperator: night shift\n\n" + text()).encode(),
     "title just above": ("Dryer trials,,,\n" + text()).encode(),
     "units row": text([NAMES, ["", "°C", "rpm", "-"], *ROWS]).encode(),
@@ -82,6 +83,11 @@ def test_whitespace_with_names_in_a_sentence(tmp_path):
     )
     expected = pd.DataFrame({"a": [0.1, 4, 7], "b": [2, np.nan, 8], "y": [3.0, 6, 9]})
     pd.testing.assert_frame_equal(mf.read_table(path), expected)
+
+
+def test_utf_8_is_never_taken_for_a_code_page(tmp_path):
+    (path := tmp_path / "t.csv").write_text("T (°C),Δp\n" + "−2.25,−1\n" * 5, encoding="utf-8")
+    assert mf.read_table(path).iloc[0].to_dict() == {"T (°C)": -2.25, "Δp": -1}
 
 
 def test_names_that_are_numbers(tmp_path):

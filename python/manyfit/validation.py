@@ -119,7 +119,7 @@ def _roles(subset: ArrayLike | None, rows: int) -> Roles:
                 f"subset labels must be among {list(LABELS)}, but row {(codes == code).argmax()} "
                 f"has {label!r}. See split_rows."
             )
-    return np.array([LABELS.index(label) for label in found], np.int8)[np.asarray(codes)]
+    return np.take(np.array([LABELS.index(label) for label in found], np.int8), np.asarray(codes))
 
 
 def check_rows(

@@ -10,7 +10,7 @@ from manyfit.arrays import AnyArray, Bools
 from manyfit.tables.cells import looks_numeric
 
 _MOST_HEADER_ROWS = 4
-_UNIT = re.compile(
+UNIT = re.compile(
     r"[(\[].*[)\]]|[-–1]|\S*[/%°^µ²³·]\S*( \S+)?|deg ?[CF]?"
     r"|[kmMG]?(g|m|s|l|L|Pa|W|Wh|J|N|V|A|Hz|mol|bar)"
     r"|[CFKht]|barg|psi[ag]?|rpm|min|sec|hrs?|ppm|ppb|cm|um|nm|pH|cP|mm ?Hg|days?|units?|m[23]",
@@ -82,7 +82,7 @@ def _names(rows: AnyArray) -> tuple[dict[int, str], dict[int, str]]:
     units: dict[int, str] = {}
     if len(rows) == 2:
         stated = {i: cell for i, cell in enumerate(rows[1]) if cell}
-        if np.mean([bool(_UNIT.fullmatch(cell)) for cell in stated.values()]) >= 0.5:
+        if np.mean([bool(UNIT.fullmatch(cell)) for cell in stated.values()]) >= 0.5:
             rows, units = rows[:1], {i: cell.strip("()[]") for i, cell in stated.items()}
     names = {i: " ".join(filter(None, cells)) for i, cells in enumerate(rows.T) if any(cells)}
     inside = {i: found[1] for i, name in names.items() if (found := _UNIT_IN_NAME.search(name))}

@@ -21,7 +21,7 @@ def _without_units(name: str) -> str:
 
 def matches(name: str, columns: Sequence[str], partly: bool = True) -> list[str]:
     """By the strictest rule that finds any: exact, any case and spacing, no units, whole words."""
-    words = re.compile(rf"(?<!\w){re.escape(plain(name))}(?!\w)")
+    words = re.compile(rf"(?<![^\W_]){re.escape(plain(name))}(?![^\W_])")
     rules: list[Callable[[str], object]] = [
         lambda column: column == name,
         lambda column: plain(column) == plain(name),

@@ -18,7 +18,9 @@ _COUNTER_NAME = re.compile(
     rf"({_RUN}|sample|row|index|obs|case|test|std|sl|s)?[ _.-]*({_NUMBER}|order)?\.?"
 )
 _CLOCK_NAME = re.compile(r"(?<![a-z])(date|datetime|timestamp|epoch|datum|step|year)(?![a-z])")
-_STAMP = r"\d{1,4}[-/.](?:\d{1,2}|[A-Za-z]{3})[-/.]\d{1,4}|\d{1,2}:\d\d"
+_STAMP = (
+    r"\d{1,4}[-/. ](?:\d{1,2}|[A-Za-z]{3,9})[-/. ]\d{1,4}|[A-Za-z]{3,9} \d\d?, \d{4}|\d{1,2}:\d\d"
+)
 
 
 def is_numeric(column: pd.Series) -> bool:

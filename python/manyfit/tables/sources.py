@@ -19,6 +19,7 @@ from manyfit.arrays import AnyArray
 from manyfit.tables.cells import looks_numeric, text_of
 
 WHITESPACE = " "
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 MOST_COLUMNS = 20_000
 _HEAD_ROWS, _HEAD_CELLS = 300, 50_000
 
@@ -71,7 +72,9 @@ def worksheets(path: Path) -> dict[str, Worksheet]:
 
 class TextFile:
     def __init__(self, path: Path, separator: str | None) -> None:
-        match = from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+        # Numbers have no language to judge by, so the first encoding that decodes them is taken.
+        matches = from_path(path, cp_isolation=_ENCODINGS, threshold=np.inf)
+        match = min(matches, key=lambda found: _ENCODINGS.index(found.encoding), default=None)
         if match is None:
             raise ValueError("It is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
         self.path, self.encoding = path, match.encoding

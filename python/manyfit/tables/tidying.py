@@ -10,7 +10,7 @@ import pandas as pd
 
 from manyfit.arrays import Floats, Ints
 from manyfit.tables.cells import MARKS, Spelling, looks_numeric, text_of
-from manyfit.tables.layout import Layout
+from manyfit.tables.layout import UNIT, Layout
 from manyfit.tables.names import find_column
 from manyfit.tables.sources import WHITESPACE, TextFile, Worksheet
 from manyfit.tables.trimming import foreign_rows
@@ -40,6 +40,7 @@ def tidy(
     # Among spaces, a mark has to stay apart from a value that is simply not there.
     marked = [] if source.separator == WHITESPACE else layout.numeric
     cells = source.body(layout.first_row, spelling.decimal, dict.fromkeys(marked, words))
+    suffixes = {i: _take_unit(cells, i) for i in cells.columns if i not in layout.numeric}
     sorted_cells = {int(i): spelling.sort(cells[i]) for i in cells.columns}
     numbers = pd.DataFrame({i: parts[0] for i, parts in sorted_cells.items()}, copy=False)
     texts = {i: parts[1] for i, parts in sorted_cells.items()}
@@ -78,11 +79,29 @@ def tidy(
             )
     reading.table = pd.DataFrame(columns, copy=False)
     units = {
-        name: layout.units[i] for i, name in zip(positions, names, strict=True) if i in layout.units
+        name: suffixes.get(i) or layout.units.get(i)
+        for i, name in zip(positions, names, strict=True)
     }
-    reading.table.attrs["units"] = units
+    reading.table.attrs["units"] = {name: unit for name, unit in units.items() if unit}
     _check_alignment(source, cells.loc[table.index, positions])
     return reading
+
+
+def _take_unit(cells: pd.DataFrame, i: int) -> str | None:
+    """Where every cell is a number with one and the same unit, as in "25 ml", leaves the numbers."""
+    filled = cells[i].dropna()
+    first = (
+        re.fullmatch(r"[-+\d.,]+ ?([^\d\s.,/:-].*)", text_of(filled.iloc[0]))
+        if len(filled)
+        else None
+    )
+    if not first or not UNIT.fullmatch(unit := first[1]):
+        return None
+    bare = filled.map(text_of).str.removesuffix(unit).str.strip()
+    if not bare.map(looks_numeric).all():
+        return None
+    cells[i] = bare
+    return unit
 
 
 def _numbers(reading: Reading, name: str, values: Floats, codes: list[float]) -> Floats:
