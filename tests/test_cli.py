@@ -91,7 +91,7 @@ def test_gaps_and_text_are_prepared_alike_at_prediction():
     table.loc[[3, 9], "heat"], table.loc[5, "y"] = np.nan, np.nan
     facts = fit(table)
     assert (facts["rows_used"], facts["targets"][0]["grade"]) == (79, "useful")
-    assert "1 rows have no target and were not used: 7." in facts["notes"]
+    assert "Not used, no target: row 7." in facts["notes"]
     new = table.drop(columns="y").rename(columns=str.upper).iloc[:6, ::-1].assign(tag="=1+1")
     new.loc[1, "CATALYST"], new.loc[2, "FEED"] = "Pd", 9
     found = predictions(new)
@@ -244,3 +244,48 @@ def test_the_report_in_a_browser(tmp_path):
     assert "&lt;img src=x" in dom
     assert dom.count("<img") == dom.count('<img src="data:image/png') == 4
     assert "Error</th></tr>\n<tr><td>43</td>" in dom
+
+
+@pytest.mark.parametrize("words", [[], ["--hidden", 8, "--restarts", 4, "--split", "60/20/20"]])
+def test_replicates_do_not_vouch_for_each_other(words):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(30, 4)), columns=["a", "b", "c", "y"])
+    table = table.loc[rng.permutation(90) % 30].assign(y=lambda t: t["y"] + rng.normal(0, 0.05, 90))
+    assert fit(table, *words, command="sweep" if words else "fit")["targets"][0]["r2"] < 0.3
+    assert mf.NetRegressor(random_state=0).fit(table[["a", "b", "c"]], table["y"]).oof_r2_ < 0.3
+
+
+def test_predict_keeps_rows_that_look_like_summaries_or_have_no_values(tmp_path):
+    fit(plant().assign(additive=["None", "wax"] * 40))
+    rows = [
+        "case,feed,heat,air,additive",
+        ",,kW,,",
+        "x,Bad,Bad,Bad,None",
+        "Min,0,0,0,None",
+        "Max,1,1,1,None",
+        "z,Bad,Bad,Bad,None",
+    ]
+    (tmp_path / "new.csv").write_text("\n".join(rows))
+    found = pd.read_csv(io.StringIO(run("predict", "m", "new.csv")))
+    assert found["case"].tolist() == ["x", "Min", "Max", "z"]
+    assert found["y predicted"].notna().all()
+
+
+def test_predict_refuses_other_units(tmp_path):
+    header, *rows = plant().to_csv(index=False).splitlines()
+    for name, units in {"data.csv": "kg/h,°C,,", "new.csv": "kg/h,°F,,"}.items():
+        (tmp_path / name).write_text("\n".join([header, units, *rows]), encoding="utf-8")
+    run("fit", "data.csv", "--target", "y", "--out", "m")
+    assert "in °F, but the model was trained in °C" in refusal("predict", "m", "new.csv")
+
+
+def test_a_run_named_on_its_first_row_only():
+    facts = fit(plant().assign(batch=[f"b{k}" if k % 10 == 0 else None for k in range(80)]))
+    assert facts["left_out"] == {"batch": "names the run"}
+    assert "8 runs" in facts["split"]
+
+
+def test_a_gap_in_time_is_noted_and_a_dip_is_no_new_run():
+    days = pd.date_range("2024", periods=85).delete(range(40, 45))
+    table = plant().assign(date=days, wear=np.arange(80) + 1.2 * (np.arange(80) % 20 == 0))
+    assert any("Gaps in 'date': 1" in note for note in fit(table, "--lags", 1)["notes"])

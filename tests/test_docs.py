@@ -10,9 +10,9 @@ import matplotlib
 import pytest
 from click.testing import CliRunner
 from matplotlib import pyplot
-from support import ROOT
 
 from manyfit.cli import main
+from support import ROOT
 
 matplotlib.use("agg")
 

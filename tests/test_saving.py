@@ -60,9 +60,13 @@ def test_a_generator_as_random_state(tmp_path):
 def test_files_of_every_version_open(path):
     expected = json.loads((path.parent / "expected.json").read_text())[path.stem]
     model, rows = mf.load(path), pd.DataFrame(expected["rows"])
-    np.testing.assert_allclose(model.predict(rows), expected["prediction"], rtol=1e-9)
+    np.testing.assert_allclose(
+        model.predict(rows), np.array(expected["prediction"], float), rtol=1e-9
+    )
     if "interval" in expected:
-        np.testing.assert_allclose(model.predict_interval(rows), expected["interval"], rtol=1e-9)
+        np.testing.assert_allclose(
+            model.predict_interval(rows), np.array(expected["interval"], float), rtol=1e-9
+        )
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):

@@ -119,6 +119,16 @@ def test_a_workbook(tmp_path):
     assert_clean(read(path, wanted=["yield"]).table)
 
 
+def test_merged_cells(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["Trials"], ["heat", "y"], [None, "%"], [50, 1], [None, 2], [60, 3], [None, 4]):
+        book.active.append(row)
+    for cells in ("A1:B1", "A2:A3", "A4:A5", "A6:A7"):
+        book.active.merge_cells(cells)
+    book.save(path := tmp_path / "t.xlsx")
+    assert mf.read_table(path).to_dict("list") == {"heat": [50, 50, 60, 60], "y": [1, 2, 3, 4]}
+
+
 def test_a_missing_code(tmp_path):
     (path := tmp_path / "t.csv").write_text(text(blank="-999.0"), encoding="utf-8")
     assert_clean(mf.read_table(path, missing=-999))
@@ -136,6 +146,7 @@ def test_a_missing_code(tmp_path):
         ("a,b\n1,5,2,5\n3,5,4,5\n", "more numbers than the header", None),
         ("a,b,c\n1,2,3\n4,5,6\n7,8,5,9\n", "Row 4 has more numbers", None),
         ("a b c\n1 2 3\n4 6\n7 8 9\n", "Row 3 has too few", None),
+        ("a,b\n1,2\n3,4\n\nb,a\n5,6\n7,8\n", "Row 5 starts a table", None),
         ("a,b\n", "No table", None),
         ("", "No table", None),
         ("\0\1\2" * 9, "binary|not text", None),

@@ -20,6 +20,7 @@ from manyfit.study.table_model import TableModel
 from manyfit.sweep import NetSweep
 from manyfit.tables.lags import Lags
 from manyfit.tables.read import read
+from manyfit.tables.signs import check_spacing
 
 RESULTS = ("runs.csv", "report.html", "model.json")
 CHECKPOINT = "checkpoint.sqlite"
@@ -32,6 +33,8 @@ def start(given: dict[str, Any], resuming: bool = False) -> Intake:
         files.check_free(given["out"] / name, allowed, given["file"])
     reading = read(given["file"], given["target"], *(given[name] for name in options.READING))
     has_past = bool(given["lags"] or given["delay"])
+    if given["history"] and not given["delay"]:
+        raise ValueError("--history needs --delay: how many rows late the target is known.")
     if has_past and given["ordered"] is False:
         raise ValueError("Rows with --lags or --delay are in time order, not --independent.")
     intake = take_in(
@@ -43,11 +46,11 @@ def start(given: dict[str, Any], resuming: bool = False) -> Intake:
         given["ordered"],
     )
     if has_past:
-        if intake.newest_first:
-            raise ValueError("The newest row comes first. For lags, sort the file oldest first.")
+        reading.notes += check_spacing(reading.table, intake.group_column)
         if intake.groups is not None and intake.group_column is None:
             raise ValueError(
-                f"Lags must not cross runs, and {intake.reason}. Give --group or --ordered."
+                "Lags must not cross runs, and the file seems to hold several. Give --group, or "
+                "--ordered if it is one."
             )
         # Neighbouring rows now share values, so only whole runs or blocks can be held out.
         intake.ordered |= intake.groups is None

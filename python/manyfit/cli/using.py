@@ -10,6 +10,7 @@ from manyfit.cli import options, printing
 
 if TYPE_CHECKING:
     from manyfit.study.table_model import TableModel
+    from manyfit.tables.tidying import Reading
 
 
 def _table_model(path: Path) -> "TableModel":
@@ -18,6 +19,26 @@ def _table_model(path: Path) -> "TableModel":
 
     model = load(path)
     return model if isinstance(model, TableModel) else TableModel.around(model)
+
+
+def _check_against(model: "TableModel", reading: "Reading") -> None:
+    from manyfit.tables.names import find_column, plain
+    from manyfit.tables.signs import check_spacing
+
+    for name in model.needed_columns:
+        column = find_column(name, list(reading.table.columns), partly=False)
+        if column in reading.faults:
+            raise ValueError(reading.faults[column])
+        units = reading.table.attrs["units"].get(column), model.units_.get(name)
+        if (
+            all(units)
+            and len({plain(unit).replace("°", "").removeprefix("deg") for unit in units}) > 1
+        ):
+            raise ValueError(
+                f"{column!r} is in {units[0]}, but the model was trained in {units[1]}."
+            )
+    if model.lags_:
+        reading.notes += check_spacing(reading.table, model.lags_.group_)
 
 
 @click.command()
@@ -41,29 +62,26 @@ def predict(model: Path, file: Path, coverage: float, out: Path | None, **given:
     import pandas as pd
 
     from manyfit.formats import files
-    from manyfit.tables import signs
-    from manyfit.tables.names import find_column
     from manyfit.tables.read import read
 
     if out:
         files.check_free(out, given["force"], file, model, model / "model.json")
     fitted = _table_model(model)
     given["missing"] = (*given["missing"], *fitted.missing)
-    reading = read(file, fitted.needed_columns, *(given[name] for name in options.READING))
+    given["text"] = (*given["text"], *fitted.encoding_.levels_)
+    reading = read(
+        file, fitted.needed_columns, cases=True, **{n: given[n] for n in options.READING}
+    )
     table = reading.table
-    for name in fitted.needed_columns:
-        fault = reading.faults.get(find_column(name, list(table.columns), partly=False))
-        if fault and name not in fitted.encoding_.levels_:
-            raise ValueError(fault)
-    clocks = (column for name, column in table.items() if signs.is_timestamp(str(name), column))
-    if fitted.lags_ and any(signs.direction(column) < 0 for column in clocks):
-        raise ValueError("The newest row comes first. For lags, sort the file oldest first.")
+    _check_against(fitted, reading)
     found = fitted.predict_table(table, coverage)
     found.columns = pd.Index([f"{name} #2" if name in table else name for name in found.columns])
     remarks, outside = (found.iloc[:, -1] != "").sum(), found.iloc[:, -2].sum()
     for note in reading.notes:
         click.echo(note, err=True)
-    click.echo(f"{len(found)} rows: {outside} outside the data, {remarks} with a note.", err=True)
+    click.echo(
+        f"Rows: {len(found)}. Outside the data: {outside}. With a note: {remarks}.", err=True
+    )
     found = pd.concat([table.convert_dtypes(), found], axis=1)  # 3, not 3.0
     if given["as_json"] and not out:
         printing.as_json(found.to_dict("records"))

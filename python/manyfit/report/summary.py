@@ -10,7 +10,7 @@ from manyfit.study.assessment import COVERAGE, MODEL, Assessment
 from manyfit.study.intake import Intake
 from manyfit.study.table_model import TableModel
 from manyfit.sweep import NetSweep
-from manyfit.tables.tidying import listing
+from manyfit.tables.tidying import listing, rows_in_words
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,22 +46,17 @@ class Result:
         rows, used = reading.rows, model.used_
         notes = list(reading.notes)
         unmeasured = reading.table[self.intake.targets].isna().all(axis=1).to_numpy()
-        for which, why in (
-            (unmeasured, "have no target"),
-            (~used & ~unmeasured, "lack their past"),
-        ):
+        for which, why in ((unmeasured, "no target"), (~used & ~unmeasured, "too early for lags")):
             if which.any():
-                notes.append(
-                    f"{which.sum()} rows {why} and were not used: {listing(rows[which].tolist())}."
-                )
+                notes.append(f"Not used, {why}: {rows_in_words(rows[which].tolist())}.")
         gaps = reading.table.loc[
             used, [c for c in model.inputs_ if c in model.encoding_.fills_]
         ].isna()
         if gaps.any(axis=None):
             where = listing([f"{name} ({count})" for name, count in gaps.sum().items() if count], 4)
             notes.append(
-                f"{gaps.sum().sum()} empty cells in {gaps.any(axis=1).sum()} rows were filled with "
-                f"their column's median: {where}."
+                f"Empty cells were filled with their column's median, {gaps.sum().sum()} in all: "
+                f"{where}."
             )
         for name, levels in model.encoding_.levels_.items():
             notes.append(f"{name} is text, encoded by its levels: {listing(levels)}.")
@@ -69,8 +64,8 @@ class Result:
             notes.append(f"{len(model.lags_.shifts_)} past values were added as inputs.")
         if len(discounted := rows[used][model._core.discounted_rows_]):
             notes.append(
-                f"Rows {listing(discounted.tolist())} look like gross errors. They did not "
-                "train the model, but count in its error. Check them."
+                f"Probably gross errors: {rows_in_words(discounted.tolist())}. They did not train "
+                "the model, but count in its error."
             )
         return notes
 

@@ -18,6 +18,7 @@ from manyfit.training.plan import held_out_roles
 from manyfit.training.splits import split_rows
 
 COVERAGE = 0.9
+_FEWEST_VALUES = 5
 FORWARD = (0.75, 0.25)
 MODEL, LINEAR, MEAN, LAST = "this model", "a linear model", "the mean", "the last known value"
 
@@ -141,6 +142,8 @@ def _last_known(y: Floats, intake: Intake, model: TableModel, otherwise: Floats)
 def _verdict(
     errors: dict[str, Floats], rmse: dict[str, float], r2: float, has_past: bool
 ) -> tuple[str, str]:
+    if (count := len(errors[MODEL])) < _FEWEST_VALUES:
+        return "do not use", f"Do not use: too few unseen values to judge it by ({count})."
     gain = errors[MEAN] ** 2 - errors[MODEL] ** 2
     is_luck = gain.mean() <= gain.std() / np.sqrt(len(gain))  # within one standard error
     if rmse[MODEL] > 0.95 * rmse[MEAN] or is_luck or not r2 > 0:
@@ -166,7 +169,7 @@ def _verdict(
 def _split_in_words(
     intake: Intake, folds: list[tuple[Bools, Bools]], tested: bool, refitted: bool
 ) -> str:
-    what = "random rows" if intake.groups is None else "whole runs"
+    what = "random rows" if intake.groups is None else intake.unit
     if not tested:
         words = f"Each row was predicted by models that never saw it: {len(folds)} folds of {what}."
     else:

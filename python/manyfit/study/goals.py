@@ -69,5 +69,5 @@ def span(value: Any, what: str, others: str = "") -> tuple[float, float]:
     except (TypeError, ValueError):
         ends = np.nan, np.nan
     if not ends[0] <= ends[1] or np.inf in (ends[0], -ends[1]):
-        raise ValueError(f"{what} must be {others}(low, high), not {value!r}.")
+        raise ValueError(f"{what} must be {others}(low, high) with low <= high, not {value!r}.")
     return ends

@@ -12,6 +12,7 @@ from manyfit.tables import signs
 from manyfit.tables.encoding import Encoding, levels_of
 from manyfit.tables.names import find_column, find_columns
 from manyfit.tables.tidying import Reading
+from manyfit.training.splits import is_replicated
 
 _FEWEST_ROWS_FOR_DRIFT, _MOST_ROWS_FOR_DRIFT = 40, 3000
 
@@ -26,6 +27,7 @@ class Intake:
     groups: Ints | None = None
     ordered: bool = False
     newest_first: bool = False
+    unit: str = "whole runs"  # what `groups` stands for
     reason: str = ""  # for a stricter split than the user asked for
 
 
@@ -67,6 +69,13 @@ def take_in(
         found.groups = pd.factorize(levels_of(table[found.group_column].ffill()))[0]
     elif ordered is None:
         _find_structure(found, clock and clock[0])
+    if not inputs and found.group_column in found.inputs:
+        found.inputs.remove(found.group_column)
+        found.left_out[found.group_column] = "names the run"
+    if found.groups is None and not found.ordered:
+        setting = table.groupby(found.inputs, dropna=False).ngroup().to_numpy()
+        if is_replicated(setting):
+            found.groups, found.unit = setting, "whole settings, each with its replicates"
     return found
 
 
@@ -74,8 +83,6 @@ def _unfit(found: Intake, candidates: list[str]) -> dict[str, str]:
     table = found.reading.table
     reasons = {name: signs.unfit_as_input(name, table[name]) for name in candidates}
     unfit = {name: reason for name, reason in reasons.items() if reason}
-    if found.group_column in candidates:
-        unfit[found.group_column] = "names the run"
     sample = table[:: 1 + len(table) // 20_000]
     for target in found.targets:
         unfit |= signs.restating(

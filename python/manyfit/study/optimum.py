@@ -81,7 +81,7 @@ def optimize(
     if outside and stay_in_data:
         raise ValueError(
             "There are no data near any settings with those bounds and fixed values. Loosen them, "
-            "or allow extrapolation with stay_in_data=False."
+            "or allow extrapolation (--extrapolate, or stay_in_data=False in Python)."
         )
     predicted, (lowest, highest) = model._predict(best[None]), model._interval(best[None], coverage)
     slack = np.maximum(tolerance * (highest - lowest)[0] / 2, 1e-6 * wanted.unit)

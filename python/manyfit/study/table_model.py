@@ -65,6 +65,8 @@ class TableModel(Regressor):
         groups: ArrayLike | None = None,
         subset: ArrayLike | None = None,
     ) -> Self:
+        if not isinstance(X, pd.DataFrame) or not isinstance(y, pd.Series | pd.DataFrame):
+            raise ValueError("X must be a pandas table, and y its target column(s): table[name].")
         draft, targets = copy.copy(self), pd.DataFrame(y)
         draft.lags_ = None if self.lags is None else clone(self.lags)
         others = [*targets.columns, self.lags and self.lags.group]
@@ -76,8 +78,10 @@ class TableModel(Regressor):
             draft.lags_.fit(X[[*draft.inputs_, *extra]])
         table, early = draft._with_past(X)
         used = draft.used_ = ~early & targets.notna().any(axis=1).to_numpy()
-        if not used.any():
-            raise ValueError("No row has both a target and all of its past. Use fewer lags.")
+        if used.sum() < (3 if early.any() else 1):
+            raise ValueError(
+                f"Rows with a target and all of their lagged values: only {used.sum()}."
+            )
         per_row = {"groups": groups, "subset": subset}
         params = {k: one_per_row(v, len(X), k)[used] for k, v in per_row.items() if v is not None}
         training = table[used][params["subset"] == "train"] if subset is not None else table[used]

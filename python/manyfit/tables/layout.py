@@ -25,6 +25,7 @@ class Layout:
     names: dict[int, str]  # by position; a column without a name is not here
     units: dict[int, str]
     numeric: list[int]  # the positions of columns that are mostly numbers
+    joined: bool  # whether the names come from several rows
 
 
 def find_layout(
@@ -43,7 +44,7 @@ def find_layout(
     if not (is_data := full & (numbers > words)).any():
         return None
     first = int(is_data.argmax())
-    while first and numbers[first - 1] and not words[first - 1]:  # a first row with many gaps
+    while first and filled[first - 1, core].any() and not words[first - 1]:  # rows of gaps
         first -= 1
     used = filled[is_data].mean(axis=0) >= 0.5
 
@@ -59,9 +60,10 @@ def find_layout(
     elif not rows and words[first]:  # Names that are mostly numbers, such as wavelengths.
         rows, first = [first], first + 1
     names, units = _names(head[rows])
+    joined = len(rows) > 1 and any(name != head[rows[0], i] for i, name in names.items())
     if not rows and header is None:
         names = _listed_names(head[:first], np.flatnonzero(filled[first:].any(axis=0)).tolist())
-    return Layout(first, names, units, np.flatnonzero(core).tolist())
+    return Layout(first, names, units, np.flatnonzero(core).tolist(), joined)
 
 
 def _header_rows(above: Bools, used: Bools) -> list[int]:
@@ -80,9 +82,10 @@ def _header_rows(above: Bools, used: Bools) -> list[int]:
 
 def _names(rows: AnyArray) -> tuple[dict[int, str], dict[int, str]]:
     units: dict[int, str] = {}
+    rows[1:][rows[1:] == rows[:-1]] = ""  # a cell merged over several rows
     if len(rows) == 2:
         stated = {i: cell for i, cell in enumerate(rows[1]) if cell}
-        if np.mean([bool(UNIT.fullmatch(cell)) for cell in stated.values()]) >= 0.5:
+        if stated and np.mean([bool(UNIT.fullmatch(cell)) for cell in stated.values()]) >= 0.5:
             rows, units = rows[:1], {i: cell.strip("()[]") for i, cell in stated.items()}
     names = {i: " ".join(filter(None, cells)) for i, cells in enumerate(rows.T) if any(cells)}
     inside = {i: found[1] for i, name in names.items() if (found := _UNIT_IN_NAME.search(name))}

@@ -64,8 +64,12 @@ def read(
     separator: str | None = None,
     header: int | None = None,
     text: Sequence[str] = (),
+    cases: bool = False,
 ) -> Reading:
-    """As `read_table`. Of several sheets, it takes the only one that has the `wanted` columns."""
+    """As `read_table`. Of several sheets, it takes the only one that has the `wanted` columns.
+
+    With `cases`, no row is taken for a summary of the others.
+    """
     if decimal not in (None, ".", ",") or (separator is not None and len(separator) != 1):
         raise ValueError("decimal must be '.' or ',', and separator a single character.")
     is_workbook = path.suffix.lower() in _WORKBOOKS
@@ -88,12 +92,14 @@ def read(
                 "Say which mark is the decimal one (--decimal, or decimal= in Python)."
             )
         spelling = Spelling(decimal or chosen, frozenset(mark.lower() for mark in marks))
-        reading = tidy(source, layout, spelling, marks, text)
+        reading = tidy(source, layout, spelling, marks, text, cases)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from error
     reading.source = f"{path.name}, sheet {name!r}" if is_workbook else path.name
     if not layout.names:
         reading.notes.append("No row holds a name for each column, so the columns are numbered.")
+    if layout.joined:
+        reading.notes.append("The names are joined from several rows (--header picks one).")
     if spelling.decimal == ",":
         reading.notes.append("Commas are decimal marks.")
     return reading

@@ -10,7 +10,7 @@ from manyfit.arrays import Floats, Ints
 from manyfit.tables.encoding import levels_of
 from manyfit.tables.names import DERIVED, plain
 
-_MOST_LEVELS = 15
+_MOST_LEVELS, _MOST_STAMPS = 15, 20_000
 _RUN = r"run|batch|lot|trial|exp|experiment|campaign|charge|series|group|specimen"
 _NUMBER = r"no|nr|num|number|id|code|#"
 _RUN_NAME = re.compile(rf"({_RUN})([ _.-]*({_NUMBER})\.?)?")
@@ -36,23 +36,42 @@ def is_timestamp(name: str, column: pd.Series) -> bool:
     return is_sorted and values.nunique() > 2 and bool(_CLOCK_NAME.search(plain(name)) or is_epoch)
 
 
-def direction(column: pd.Series) -> int:
-    """1 if a timestamp column runs oldest first, -1 if newest first, 0 if neither."""
-    values = column.dropna()
-    values = values[:: 1 + len(values) // 2000]
-    readings = [values]
-    if not is_numeric(column):
-        with warnings.catch_warnings(action="ignore"):  # 01/02/2024 is tried both ways.
-            readings = [
-                pd.to_datetime(values, errors="coerce", dayfirst=d, utc=True) for d in (False, True)
-            ]
+def _steps(column: pd.Series) -> Floats:
+    """The steps between successive timestamps. 01/02/2024 is read the way that sorts them best."""
+    values = column.dropna().head(_MOST_STAMPS)
+    if is_numeric(column):
+        return np.diff(np.asarray(values, np.float64))
+    with warnings.catch_warnings(action="ignore"):
+        readings = [
+            pd.to_datetime(values, errors="coerce", dayfirst=d, utc=True) for d in (False, True)
+        ]
     steps = [
-        np.sign(r.rank(method="dense").diff()).replace(0, np.nan).dropna()
+        r.dropna().diff().dt.total_seconds().to_numpy()[1:]
         for r in readings
         if r.notna().mean() > 0.9
     ]
-    trend = max((float(s.mean()) for s in steps if len(s) > 1), key=abs, default=0.0)
-    return int(np.sign(trend)) if abs(trend) > 0.9 else 0
+    return max(steps, key=lambda s: (abs(np.sign(s).sum()), -np.abs(s).sum()), default=np.zeros(0))
+
+
+def direction(column: pd.Series) -> int:
+    """1 if a timestamp column runs oldest first, -1 if newest first, 0 if neither."""
+    steps = _steps(column)
+    moves = np.sign(steps[steps != 0])
+    return int(np.sign(moves.mean())) if len(moves) > 1 and abs(moves.mean()) > 0.9 else 0
+
+
+def check_spacing(table: pd.DataFrame, group: str | None) -> list[str]:
+    """Lags count rows. Refuses rows that run backwards, and returns notes on uneven steps."""
+    notes = []
+    for name, column in table.items():
+        if not is_timestamp(name, column) or not (sense := direction(column)):
+            continue
+        if sense < 0:
+            raise ValueError("The newest row comes first. For lags, sort the file oldest first.")
+        steps = _steps(column)
+        if not group and (usual := np.median(steps)) and (gaps := np.sum(steps > 1.5 * usual)):
+            notes.append(f"Gaps in {name!r}: {gaps}. Lags count rows, so they reach across a gap.")
+    return notes
 
 
 def unfit_as_input(name: str, column: pd.Series) -> str | None:
@@ -125,7 +144,7 @@ def find_runs(table: pd.DataFrame, inputs: list[str]) -> tuple[Ints, str | None,
 def _sweeps(values: Floats) -> Ints | None:
     """Stretches over which the column rises, if they are far longer than chance would make them."""
     steps = np.diff(values)
-    runs = np.r_[0, np.cumsum(steps < 0)]
+    runs = np.r_[0, np.cumsum(steps < -2 * np.nanmedian(np.abs(steps)))]  # a dip is no new start
     return (
         runs
         if runs[-1] >= 2 and np.mean(steps > 0) > 0.8 and np.median(np.bincount(runs)) >= 5

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from charset_normalizer import from_path
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
 from manyfit.arrays import AnyArray
 from manyfit.tables.cells import looks_numeric, text_of
@@ -21,6 +22,7 @@ from manyfit.tables.cells import looks_numeric, text_of
 WHITESPACE = " "
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 MOST_COLUMNS = 20_000
+_LARGE_BYTES = 2_000_000
 _HEAD_ROWS, _HEAD_CELLS = 300, 50_000
 
 
@@ -58,16 +60,23 @@ class Worksheet:
 
 
 def worksheets(path: Path) -> dict[str, Worksheet]:
+    merges = path.suffix.lower() != ".ods"
     try:
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # pandas' own
-            sheets = pd.read_excel(
-                path, None, header=None, engine="calamine", dtype=object, na_filter=False
-            )
-    except OSError:
-        raise
-    except Exception as error:  # The readers of each format raise their own kinds.
+        with path.open("rb") as file:
+            book = CalamineWorkbook.from_filelike(file)
+            sheets = (book.get_sheet_by_name(n, load_merged_cells=merges) for n in book.sheet_names)
+            return {sheet.name: _worksheet(sheet) for sheet in sheets}
+    except CalamineError as error:
         raise ValueError(f"It is not a readable workbook: {error}") from error
-    return {str(name): Worksheet(cells.mask(cells == "")) for name, cells in sheets.items()}
+
+
+def _worksheet(sheet: CalamineSheet) -> Worksheet:
+    cells = pd.DataFrame(sheet.to_python(skip_empty_area=False), dtype=object)
+    # A value merged down a column holds for each row. One merged across is a title.
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges or []:
+        if left == right and top < len(cells) and left < cells.shape[1]:
+            cells.iloc[top : bottom + 1, left] = cells.iat[top, left]
+    return Worksheet(cells.mask(cells == ""))
 
 
 class TextFile:
@@ -98,6 +107,10 @@ class TextFile:
         self, first_row: int, decimal: str, blanks: dict[int, Collection[str]]
     ) -> pd.DataFrame:
         """Indexed by row of the file, from 0. `blanks` lists the marks for each numeric column."""
+        # A mark tells a row without values from an empty line, and among spaces holds a cell's
+        # place. Only in a large file is it worth letting the parser turn marks into blanks.
+        if self.separator == WHITESPACE or self.path.stat().st_size < _LARGE_BYTES:
+            blanks = {}
         width = max(map(len, self._rows[first_row:]), default=0) + 1  # One more shows an excess.
         try:
             with warnings.catch_warnings():

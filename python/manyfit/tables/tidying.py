@@ -34,12 +34,11 @@ def tidy(
     spelling: Spelling,
     marks: list[str],
     text: Sequence[str],
+    cases: bool,
 ) -> Reading:
     codes = [spelling.number(m.replace(".", spelling.decimal)) for m in marks if looks_numeric(m)]
     words = [mark for mark in marks if not looks_numeric(mark)]
-    # Among spaces, a mark has to stay apart from a value that is simply not there.
-    marked = [] if source.separator == WHITESPACE else layout.numeric
-    cells = source.body(layout.first_row, spelling.decimal, dict.fromkeys(marked, words))
+    cells = source.body(layout.first_row, spelling.decimal, dict.fromkeys(layout.numeric, words))
     suffixes = {i: _take_unit(cells, i) for i in cells.columns if i not in layout.numeric}
     sorted_cells = {int(i): spelling.sort(cells[i]) for i in cells.columns}
     numbers = pd.DataFrame({i: parts[0] for i, parts in sorted_cells.items()}, copy=False)
@@ -55,8 +54,10 @@ def tidy(
     if not numeric or not filled.any():
         raise ValueError("No table of numbers was found.")
     table = numbers[numeric] if filled.all() else numbers.loc[filled, numeric]
-    if foreign := foreign_rows(table, {i: stray[i] for i in positions}, layout):
-        notes.append(f"Rows {listing([row + 1 for row in foreign])} are totals or notes: left out.")
+    marks_in = (texts[i].index.difference(stray[i].index) for i in numeric)
+    own_texts = {i: stray[i] for i in positions}
+    if foreign := foreign_rows(table, own_texts, set().union(*marks_in), layout, cases):
+        notes.append(f"Left out as totals or notes: {rows_in_words([r + 1 for r in foreign])}.")
         table = table.drop(index=foreign)
 
     names = _unique([layout.names.get(i, f"column {k}") for k, i in enumerate(positions, 1)])
@@ -88,7 +89,7 @@ def tidy(
 
 
 def _take_unit(cells: pd.DataFrame, i: int) -> str | None:
-    """Where every cell is a number with one and the same unit, as in "25 ml", leaves the numbers."""
+    """Where every cell is a number with the same unit, as in "25 ml", leaves the numbers."""
     filled = cells[i].dropna()
     first = (
         re.fullmatch(r"[-+\d.,]+ ?([^\d\s.,/:-].*)", text_of(filled.iloc[0]))
@@ -180,3 +181,7 @@ def _unique(names: list[str]) -> list[str]:
 def listing(items: Sequence[object], most: int = 6) -> str:
     more = f" and {len(items) - most} more" if len(items) > most else ""
     return ", ".join(map(str, items[:most])) + more
+
+
+def rows_in_words(numbers: Sequence[int]) -> str:
+    return f"row{'s' * (len(numbers) > 1)} {listing(numbers)}"

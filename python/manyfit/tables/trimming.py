@@ -15,12 +15,25 @@ _SUMMARY = re.compile(
 _MOST_FOOTER_ROWS = 30
 
 
-def foreign_rows(numbers: pd.DataFrame, texts: dict[int, pd.Series], layout: Layout) -> list[int]:
-    """Labels of rows that are not data. `numbers` holds the numeric columns, without empty rows."""
+def foreign_rows(
+    numbers: pd.DataFrame,
+    texts: dict[int, pd.Series],
+    marked: set[int],
+    layout: Layout,
+    cases: bool,
+) -> list[int]:
+    """Labels of rows that are not data.
+
+    `numbers` holds the numeric columns, without empty rows. `marked` rows have a mark for no value.
+    In a list of `cases` to predict, a row called "Max" is a case like any other.
+    """
     words = pd.DataFrame({i: texts[i] for i in numbers.columns})
     # Anywhere: a total, a comment or a header again. None has more numbers than it has words.
     has_numbers = numbers.loc[words.index].notna().any(axis=1)
-    repeats = words.eq(pd.Series(layout.names).reindex(words.columns)).any(axis=1)
+    names = pd.Series(layout.names).reindex(words.columns)
+    repeats = words.isin(names.dropna().tolist()).any(axis=1)
+    if (reordered := repeats & (words.ne(names) & words.notna()).any(axis=1)).any():
+        raise ValueError(f"Row {reordered.idxmax() + 1} starts a table with other columns.")
     comments = words.iloc[:, 0].str.startswith("#", na=False)
     found = set(words.index[~has_numbers & (repeats | comments)])
     for text in texts.values():
@@ -36,9 +49,9 @@ def foreign_rows(numbers: pd.DataFrame, texts: dict[int, pd.Series], layout: Lay
         after_gap = rows[start] > rows[start - 1] + 1 and (np.diff(rows[:start][-20:]) == 1).all()
         footer = [
             rows[k] in found
-            or np.isnan(values[k]).all()
-            or any(_is_label(text, rows[k], i in words) for i, text in texts.items())
-            or _summarises(values[k], above)
+            or (np.isnan(values[k]).all() and rows[k] not in marked)
+            or any(_is_label(text, rows[k], i in words, cases) for i, text in texts.items())
+            or (not cases and _summarises(values[k], above))
             or (after_gap and np.isnan(values[k, usual]).sum() > min(1, usual.sum() - 2))
             for k in range(start, end)
         ]
@@ -47,10 +60,10 @@ def foreign_rows(numbers: pd.DataFrame, texts: dict[int, pd.Series], layout: Lay
     return sorted(found | set(rows[end:].tolist()))
 
 
-def _is_label(text: pd.Series, row: int, in_numeric_column: bool) -> bool:
+def _is_label(text: pd.Series, row: int, in_numeric_column: bool, cases: bool) -> bool:
     if row not in text.index or not _SUMMARY.match(text[row]):
         return False
-    return in_numeric_column or (text == text[row]).sum() == 1
+    return in_numeric_column or (not cases and (text == text[row]).sum() == 1)
 
 
 def _is_total(numbers: pd.DataFrame, row: int) -> bool:

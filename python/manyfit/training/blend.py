@@ -27,7 +27,7 @@ from manyfit.training.shares import choose_shares
 
 # Effort is in Job's guessed seconds, never the clock's, so that a seed always gives one model.
 _SECONDS_PER_VALUE = 6e-3
-_FINAL_EFFORT, _RUN_EFFORT = 0.45, 0.05  # shares of it: for the final networks, and for any one run
+_FINAL_EFFORT, _RUN_EFFORT = 0.4, 0.05  # shares of it: for the final networks, and for any one run
 _FEWEST_EPOCHS, _MOST_PER_FOLD, _MOST_FINAL = 40, 4, 64
 
 

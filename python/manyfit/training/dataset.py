@@ -6,7 +6,7 @@ import numpy as np
 
 from manyfit.arrays import AnyArray, Bools, Floats, Ints, Roles
 from manyfit.backends.batch import HELD_OUT, TRAIN
-from manyfit.training.splits import draw_folds, units_of
+from manyfit.training.splits import draw_folds, is_replicated, units_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +52,8 @@ class Dataset:
             return data.take(np.arange(len(data.x)))
         order, repeats = data._sorted()
         merged = data.take(order[~repeats])
+        if merged.group is None:
+            merged = replace(merged, group=merged._replicates())
         if not repeats.any():
             return merged
         moved = np.full(len(order) + 1, -1)
@@ -61,6 +63,14 @@ class Dataset:
             weight=np.bincount(moved[:-1], data.weight).astype(float),
             place=moved[data.place],
         )
+
+    def _replicates(self) -> Ints | None:
+        """In sorted rows, the settings as groups, if many of them were measured more than once."""
+        new = np.r_[True, self.x[1:, 0] != self.x[:-1, 0]]
+        tied = np.flatnonzero(~new)
+        new[tied] = (self.x[tied] != self.x[tied - 1]).any(axis=1)
+        setting = np.cumsum(new)
+        return setting if len(tied) and is_replicated(setting[self.role == TRAIN]) else None
 
     def _sorted(self) -> tuple[Ints, Bools]:
         """An order by value, and whether each row in it repeats the one before."""

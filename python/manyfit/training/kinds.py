@@ -55,12 +55,12 @@ def count_values(scaled: Scaled, data: Dataset) -> int:
 
 RIDGE = Kind(0, "identity", Evidence(per_input=False, input_prior=1e-3, prior=1e-3, caution=1.0))
 SPARSE_LINEAR = Kind(0, "identity", Evidence(input_prior=1e-3))
-SHALLOW = Kind(1, "logistic", Evidence(), 0.07, 120)
+SHALLOW = Kind(1, "logistic", Evidence(), 0.06, 120)
 # On a longer table the deeper kinds find the kinks themselves.
 KINKED = Kind(1, "relu", Evidence(), 0.03, 70, most_values=400)
 SMOOTH = Kind(2, "logistic", Evidence(prior=1), 0.1, 100)
 DENSE = Kind(2, "tanh", Evidence(per_input=False), 0.35)
 # Its decay is never tuned. One such network overfits, so it takes several to show their worth.
-LOOSE = Kind(2, "tanh", Evidence(first_decay=0.03, start=2**30), 0.2, 40)
+LOOSE = Kind(2, "tanh", Evidence(first_decay=0.03, start=2**30), 0.22, 40)
 
 KINDS = (RIDGE, SPARSE_LINEAR, SHALLOW, KINKED, SMOOTH, DENSE, LOOSE)

@@ -8,7 +8,7 @@ from manyfit.arrays import Bools, Floats
 _EVENNESS = 3.0  # The pull towards equal shares is worth this many rows.
 _CHANCE_GAIN = 2.0  # in twice the log-likelihood: what networks gain on a linear process by luck
 _LEAST_SHARE = 0.02
-_LONG_TABLE = 500  # rows
+_LONG_TABLE = 700  # rows
 
 
 def choose_shares(residuals: Floats, linear: Bools) -> Floats:
@@ -23,7 +23,7 @@ def choose_shares(residuals: Floats, linear: Bools) -> Floats:
     fallback[linear] = _stack(residuals[:, linear])
     # Stacking also rewards variety, which cancels the scatter of the few members per fold that a
     # long table can afford. The final averages have less to cancel, so lean to the leading kinds.
-    shares = _stack(residuals) ** (1 + min(1, len(residuals) / _LONG_TABLE) ** 2)
+    shares = _stack(residuals) ** (1 + 2 * min(1, len(residuals) / _LONG_TABLE) ** 2)
     shares /= shares.sum()
     errors = np.maximum([np.sum((residuals @ s) ** 2) for s in (fallback, shares)], 1e-300)
     gain = len(residuals) * np.log(errors[0] / errors[1])
