@@ -1,6 +1,6 @@
 // trainlm's rule on Eigen's matrix kernels, one network at a time: the baseline of the targets.
-// Nothing is allocated inside an epoch, tanh goes through the vectorised exp, and the smaller of the
-// two systems is solved.
+// Nothing is allocated inside an epoch, tanh goes through the vectorised exp, and the smaller of
+// the two systems is solved.
 #include <Eigen/Dense>
 #include <cstdint>
 #include <vector>
@@ -97,7 +97,7 @@ extern "C" void train(const std::int64_t* sizes, Index depth, bool logistic, con
         if (cholesky.info() != Eigen::Success) continue;
         cholesky.solveInPlace(z = n < p ? e : gradient);
         trial = w;
-        n < p ? trial.noalias() += jacobian.transpose() * z : trial += z;
+        n < p ? trial.noalias() += jacobian.transpose()* z : trial += z;
         if (const double error = model.residuals(trial, trial_e); error < sse) {
           w.swap(trial), e.swap(trial_e);
           sse = error, mu = std::max(mu / 10, 1e-20), ++done;
