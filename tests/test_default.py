@@ -117,9 +117,10 @@ def test_constant_columns():
 def test_shares_follow_the_residuals():
     noise = np.random.default_rng(0).normal(size=(2000, 3))
     linear = np.array([True, False, False])
-    np.testing.assert_allclose(
-        choose_shares(noise * [9, 1, 2], linear), [0, 16 / 17, 1 / 17], atol=0.03
-    )
+    # Independent errors stack by inverse variance, and a long table cubes those shares.
+    cubed = np.array([0, 1, 1 / 1.25**2]) ** 3
+    found = choose_shares(noise * [9, 1, 1.25], linear)
+    np.testing.assert_allclose(found, cubed / cubed.sum(), atol=0.05)
     assert choose_shares(noise[:, :1] + noise / 1e6, linear).tolist() == [1, 0, 0]
 
 

@@ -226,7 +226,7 @@ def test_cascade_estimator_checks(estimator, check):
 def test_importance_and_effects_rank_a_known_line(hidden):
     X = pd.DataFrame(process(200)[0] * [1, 100, 0.01], columns=["a", "b", "c"])
     y = X @ [1, -0.03, 200]
-    model = lm(hidden, max_iter=100, early_stopping=False).fit(X, y)
+    model = lm(hidden, max_iter=1000, early_stopping=False).fit(X, y)
     expected = (X.std(ddof=0) * [1, -0.03, 200])[["b", "c", "a"]]
     found = mf.importance(model).loc["y"]
     pd.testing.assert_series_equal(
