@@ -74,9 +74,8 @@ if __name__ == "__main__":
         sizes = list(map(int, sys.argv[1:])) or [300, 10_000]
         times = {rows: {name: seconds(run) for name, run in features(rows)} for rows in sizes}
         print(pd.DataFrame(times).round(3))
-        pd.DataFrame(np.random.default_rng(0).random((10**6, 9)).round(6)).add_prefix("x").to_csv(
-            "long.csv"
-        )
+        long = pd.DataFrame(np.random.default_rng(0).random((10**6, 9)).round(6))
+        long.add_prefix("x").to_csv("long.csv", index=False)
         for read in (pd.read_csv, mf.read_table):
             best = min(seconds(lambda read=read: read("long.csv")) for _ in range(3))
             print(f"A million rows by {read.__name__}: {best:.2f}")

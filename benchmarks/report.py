@@ -50,8 +50,15 @@ def _verdicts(seconds):
     return _markdown(table.rename_axis("Comparison"))
 
 
+def _relative(per_epoch):
+    """Each time as a multiple of the workload's best, with the fastest trainers first."""
+    relative = per_epoch / per_epoch.min()
+    return relative.loc[np.log(relative).mean(axis=1).sort_values().index]
+
+
 def _chart(per_epoch, cpu, path):
-    relative = (per_epoch / per_epoch.min()).iloc[::-1]
+    relative = _relative(per_epoch).iloc[::-1]
+    relative.index = relative.index.str.replace(r"^(cpp|numba)", r"manyfit, \1", regex=True)
     figure = Figure(figsize=(9, 4.5), layout="constrained")
     ax = figure.subplots()
     for (task, ratios), marker in zip(relative.items(), "osD^v<>", strict=False):
@@ -59,7 +66,7 @@ def _chart(per_epoch, cpu, path):
     ax.set(xscale="log", xlabel="Time per epoch, as a multiple of the fastest", title=cpu)
     ax.xaxis.set_major_formatter("{x:g}×")
     ax.grid(alpha=0.3)
-    ax.legend(loc="upper right", ncols=2)
+    ax.legend(loc="upper right", ncols=2, title="Workload")
     figure.savefig(path, dpi=110)
 
 
@@ -68,6 +75,7 @@ def write(figures, folder):
     listed = pd.DataFrame(figures, columns=["task", "Trainer", "seconds"])
     seconds = listed.pivot_table("seconds", "Trainer", "task", sort=False)
     per_epoch = seconds.filter(regex=r"^W\d").dropna(how="all")
+    per_epoch = per_epoch.loc[_relative(per_epoch).index]
     others = seconds.drop(columns=per_epoch.columns)
     if (fastest := backends.load().name) in seconds.index:
         seconds.loc[OURS, per_epoch.columns] = seconds.loc[fastest, per_epoch.columns]

@@ -65,7 +65,7 @@ def tidy(
     reading = Reading(pd.DataFrame(), table.index.to_numpy() + 1, "", notes)
     columns = {}
     for i, name in zip(positions, names, strict=True):
-        bad = stray[i][stray[i].index.isin(table.index)]
+        bad = stray[i].drop(foreign, errors="ignore")
         if i in numeric and name not in as_text and not len(bad):
             columns[name] = _numbers(reading, name, table[i].to_numpy(), codes)
             continue
@@ -84,7 +84,8 @@ def tidy(
         for i, name in zip(positions, names, strict=True)
     }
     reading.table.attrs["units"] = {name: unit for name, unit in units.items() if unit}
-    _check_alignment(source, cells.loc[table.index, positions])
+    if source.separator == WHITESPACE and isinstance(source, TextFile):
+        _check_alignment(cells.loc[table.index, positions[-1]])
     return reading
 
 
@@ -146,12 +147,10 @@ def _own_columns(
     return sorted(own + empty)
 
 
-def _check_alignment(source: Worksheet | TextFile, cells: pd.DataFrame) -> None:
-    if source.separator != WHITESPACE or isinstance(source, Worksheet):
-        return
-    if (short := cells.iloc[:, -1].isna().to_numpy()).any():
+def _check_alignment(last_column: pd.Series) -> None:
+    if (short := last_column.isna().to_numpy()).any():
         raise ValueError(
-            f"Row {cells.index[short.argmax()] + 1} has too few values, and spaces do not show "
+            f"Row {last_column.index[short.argmax()] + 1} has too few values, and spaces do not show "
             "which is missing. Write NA there, or save the file with commas or tabs."
         )
 

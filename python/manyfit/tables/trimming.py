@@ -13,6 +13,7 @@ _SUMMARY = re.compile(
     rf"{_TOTAL}|(?:mean|average|avg|median|min|max|minimum|maximum|std|stdev|sd|count)\b"
 )
 _MOST_FOOTER_ROWS = 30
+_MOST_SUMMED_ROWS = 100_000  # Nobody adds unlabelled formulas to a longer table.
 
 
 def foreign_rows(
@@ -41,20 +42,22 @@ def foreign_rows(
         if len(totals) < len(numbers) / 3:  # otherwise it is a level of a text column
             found |= {row for row in totals.index if row in words.index or _is_total(numbers, row)}
 
-    values, rows = numbers.to_numpy(), numbers.index.to_numpy()
+    may_be_summed = not cases and len(numbers) <= _MOST_SUMMED_ROWS
+    last = numbers if may_be_summed else numbers.tail(_MOST_FOOTER_ROWS + 50)
+    values, rows = last.to_numpy(), last.index.to_numpy()
     end, earliest = len(rows), max(1, len(rows) - _MOST_FOOTER_ROWS)
     for start in range(len(rows) - 1, earliest - 1, -1):
         above = values[:start]
         usual = ~np.isnan(above[-50:]).any(axis=0) | (np.isnan(above[-50:]).mean(axis=0) < 0.2)
         after_gap = rows[start] > rows[start - 1] + 1 and (np.diff(rows[:start][-20:]) == 1).all()
-        footer = [
+        footer = (
             rows[k] in found
             or (np.isnan(values[k]).all() and rows[k] not in marked)
             or any(_is_label(text, rows[k], i in words, cases) for i, text in texts.items())
-            or (not cases and _summarises(values[k], above))
+            or (may_be_summed and _summarises(values[k], above))
             or (after_gap and np.isnan(values[k, usual]).sum() > min(1, usual.sum() - 2))
             for k in range(start, end)
-        ]
+        )
         if all(footer):
             end = start
     return sorted(found | set(rows[end:].tolist()))
@@ -79,8 +82,6 @@ def _summarises(row: Floats, above: Floats) -> bool:
     if len(above) < 3 or np.isnan(above[-3:, present]).all(axis=0).any():
         return False
     row, columns = row[present], above[:, present]
-    if len(columns) > 100_000:  # Nobody adds formulas to a table of this length.
-        return False
     is_sum = np.isclose(row, np.nansum(columns, axis=0), rtol=1e-4, atol=0)
     if is_sum.all() and (np.abs(row) > 2 * np.nanmax(np.abs(columns), axis=0)).any():
         return True
