@@ -69,7 +69,7 @@ def dask(folder):
         executor = client.get_executor()
         timed_sweep(range(1, 9), 8, executor=executor)  # The workers import manyfit.
         # LocalCluster sets OMP_NUM_THREADS=1 in this process, so the threads are named.
-        local = timed_sweep(range(1, 16), 5000, n_jobs=2)
+        local = timed_sweep(range(1, 16), 5000, params={"n_jobs": 2})
         remote = timed_sweep(range(1, 16), 5000, executor=executor)
         equal = local[0].runs_.equals(remote[0].runs_)
         print(f"Local {local[1]:.2f} s, Dask {remote[1]:.2f} s, equal: {equal}")

@@ -1,6 +1,8 @@
 """The classical models that a network has to beat."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -18,6 +20,7 @@ from sklearn.svm import SVR
 from manyfit.arrays import Bools, Floats
 from manyfit.study.columns import inputs_frame, targets_frame
 from manyfit.training.plan import FOLDS
+from manyfit.training.scheduler import count_threads
 from manyfit.training.splits import draw_folds, group_codes, units_of
 
 SVR_GRID = {
@@ -149,11 +152,11 @@ class TunedSVR(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             "C": 4.0,
             "gamma": max(SVR_GRID["gamma"], key=lambda g: np.exp(-g * distances).var()),
         }
-        for name, values in SVR_GRID.items():
-            errors = [
-                _held_out_sse(SVR(**best | {name: v}), x[some], z[some], folds) for v in values
-            ]
-            best[name] = float(values[np.argmin(errors)])
+        error = partial(_held_out_sse, x=x[some], y=z[some], folds=folds)
+        with ThreadPoolExecutor(count_threads(None)) as pool:  # libsvm releases the GIL
+            for name, values in SVR_GRID.items():
+                errors = pool.map(error, [SVR(**best | {name: v}) for v in values])
+                best[name] = float(values[np.argmin(list(errors))])
         self.best_params_, most = best, slice(None, None, -(-len(x) // _MOST_SVR_ROWS))
         self.model_ = SVR(**best).fit(x[most], z[most])
         return self

@@ -15,7 +15,7 @@ from manyfit.regressor import NetRegressor
 from manyfit.training.job import Job
 from manyfit.training.settings import real
 
-_RETRAINING_STEPS = 25
+_RETRAINING = {"max_nfev": 25, "ftol": 1e-4}  # The next cut undoes any finer gain.
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +74,7 @@ class _Problem:
         def residuals(values: Floats) -> Floats:
             return self.residuals(whole(values)).ravel()
 
-        last = whole(least_squares(residuals, w[free], jacobian, max_nfev=_RETRAINING_STEPS).x)
+        last = whole(least_squares(residuals, w[free], jacobian, **_RETRAINING).x)
         if not self.validates:
             return last
         return min(visited, key=lambda v: float(np.square(self.residuals(v, VALIDATION)).sum()))
