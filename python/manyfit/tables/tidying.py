@@ -150,8 +150,8 @@ def _own_columns(
 def _check_alignment(last_column: pd.Series) -> None:
     if (short := last_column.isna().to_numpy()).any():
         raise ValueError(
-            f"Row {last_column.index[short.argmax()] + 1} has too few values, and spaces do not show "
-            "which is missing. Write NA there, or save the file with commas or tabs."
+            f"Row {last_column.index[short.argmax()] + 1} has too few values, and spaces do not "
+            "show which is missing. Write NA there, or save the file with commas or tabs."
         )
 
 
