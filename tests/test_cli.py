@@ -150,6 +150,15 @@ def test_a_time_series_is_noticed_and_tested_forward():
     assert facts["targets"][0]["rmse"]["the last known value"] == pytest.approx(last)
 
 
+def test_a_log_is_tested_forward_though_its_errors_are_independent():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(120, 3)).cumsum(axis=0), columns=["a", "b", "c"])
+    table["y"] = table["a"] - table["b"] + rng.normal(size=120)
+    assert "tested on the latest 30 rows" in fit(table)["split"]
+    assert "random rows" in fit(table.sample(frac=1, random_state=0), "--force")["split"]
+    assert "random rows" in fit(table.sort_values("y"), "--force")["split"]
+
+
 def test_a_soft_sensor_uses_only_the_past():
     table = drifting()
     assert fit(table, "--lags", 5, "--delay", 3)["targets"][0]["r2"] > 0.8

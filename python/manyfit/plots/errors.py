@@ -79,7 +79,7 @@ class PredictionDisplay(_ErrorDisplay):
             found = metrics.by_output(*pair, np.ones(rows.sum()))
             label = f"{name or 'predicted'}: R² = {found['r2'][0]:.3f}, r = {found['r'][0]:.3f}"
             ax.scatter(across[rows], self.predicted[rows], label=label, zorder=2, **style)
-        ax.legend(fontsize="small", loc="upper left" if parity else "best")
+        ax.legend(fontsize="small", loc="best")
 
 
 @dataclass(eq=False)

@@ -92,13 +92,18 @@ def _unfit(found: Intake, candidates: list[str]) -> dict[str, str]:
 
 
 def _find_structure(found: Intake, clock: str | None) -> None:
-    if runs := signs.find_runs(found.reading.table, found.inputs):
+    table = found.reading.table
+    if runs := signs.find_runs(table, found.inputs):
         found.groups, found.group_column, found.reason = runs
     elif clock:
         found.ordered, found.reason = True, f"column {clock!r} puts the rows in time order"
     elif drift := _drift(found):
         found.ordered = True
         found.reason = f"neighbouring rows share their errors (autocorrelation {drift:.2f})"
+    elif len(table) >= _FEWEST_ROWS_FOR_DRIFT and signs.wanders(
+        table[found.inputs], table[found.targets]
+    ):
+        found.ordered, found.reason = True, "each row is close to the one before, as in a log"
 
 
 def _drift(found: Intake) -> float | None:

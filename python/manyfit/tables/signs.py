@@ -141,6 +141,23 @@ def find_runs(table: pd.DataFrame, inputs: list[str]) -> tuple[Ints, str | None,
     return None
 
 
+def wanders(inputs: pd.DataFrame, targets: pd.DataFrame) -> bool:
+    """Whether a target and most inputs move a little with each row, as in a plant's log.
+
+    A designed experiment holds its slow factors still, and a sorted table has a monotonic column.
+    """
+
+    def drifts(column: pd.Series) -> bool:
+        return bool((column.diff().abs() > 0).mean() > 0.5 and column.autocorr() > 0.7)
+
+    numbers = inputs.select_dtypes("number")
+    columns = [column.dropna() for table in (numbers, targets) for _, column in table.items()]
+    if any(c.is_monotonic_increasing or c.is_monotonic_decreasing for c in columns):
+        return False
+    drifting, count = list(map(drifts, columns)), numbers.shape[1]
+    return any(drifting[count:]) and sum(drifting[:count]) > count / 2
+
+
 def _sweeps(values: Floats) -> Ints | None:
     """Stretches over which the column rises, if they are far longer than chance would make them."""
     steps = np.diff(values)
