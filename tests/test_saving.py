@@ -40,6 +40,16 @@ def test_a_loaded_model_is_the_same_model(tmp_path, kind):
     assert (tmp_path / "model.json").read_text() == text
 
 
+@pytest.mark.parametrize("baseline", [mf.PCR, mf.TunedSVR])
+def test_a_baseline_is_saved_with_its_column_names(tmp_path, baseline):
+    table, y = pd.DataFrame(np.asarray(X)).add_prefix("x"), np.reshape(Y, (len(X), -1))[:, 0]
+    model = baseline().fit(table, y)
+    loaded = through_a_file(model, tmp_path)
+    np.testing.assert_array_equal(loaded.predict(table), model.predict(table))
+    with pytest.raises(ValueError, match="same order"):
+        loaded.predict(table.iloc[:, ::-1])
+
+
 def test_settings_that_are_code_leave_their_name(tmp_path):
     sweep = mf.NetSweep(lm(), {"alpha": np.array([0, 0.1])}, cv=KFold(2), select=lambda table: 0)
     loaded = through_a_file(sweep.fit(X, Y), tmp_path)

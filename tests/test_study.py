@@ -5,6 +5,8 @@ import statsmodels.api as sm
 from scipy import stats
 from sklearn import metrics
 from sklearn.linear_model import LinearRegression
+from sklearn.preprocessing import scale
+from sklearn.svm import SVR
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from statsmodels.stats.outliers_influence import variance_inflation_factor
 
@@ -160,6 +162,13 @@ def test_pcr_with_every_component_is_least_squares():
     X, y = COATED.iloc[:, :-1], COATED["coating_pct"]
     expected = LinearRegression().fit(X, y).predict(X)
     np.testing.assert_allclose(mf.PCR(5).fit(X, y).predict(X), expected)
+
+
+def test_the_tuned_svr_is_libsvms_with_the_chosen_settings():
+    X, y = COATED.iloc[:, :-1], COATED["coating_pct"]
+    model, z = mf.TunedSVR().fit(X, y), scale(X)
+    expected = SVR(**model.best_params_).fit(z, scale(y)).predict(z) * y.std(ddof=0) + y.mean()
+    np.testing.assert_allclose(model.predict(X), expected, rtol=1e-3)
 
 
 def test_compare_uses_shared_splits():

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.linear_model import LinearRegression
+from sklearn.utils.validation import check_is_fitted
 
 import manyfit
 from manyfit.backends.batch import ROLES, TRAIN
@@ -27,6 +28,7 @@ from manyfit.formats.plain import (
 )
 from manyfit.network import Network
 from manyfit.regressor import NetRegressor
+from manyfit.study.baselines import PCR, TunedSVR
 from manyfit.study.cascade import Cascade
 from manyfit.study.table_model import TableModel
 from manyfit.sweep import NetSweep
@@ -40,9 +42,9 @@ from manyfit.training.holdout import HeldOut
 VERSION = 1
 MOST_BYTES = 2**30
 
-_CLASSES = {
-    c.__name__: c for c in (NetRegressor, NetSweep, Cascade, TableModel, Lags, LinearRegression)
-}
+# Models whose fitted attributes are all arrays or plain values.
+_PLAIN = (PCR, TunedSVR, LinearRegression)
+_CLASSES = {c.__name__: c for c in (NetRegressor, NetSweep, Cascade, TableModel, Lags, *_PLAIN)}
 # Fitted attributes that are plain values, and those that are fitted models.
 _VALUES = {
     "NetRegressor": ("resolved_params_", "n_iter_", "best_epoch_", "seed_", "backend_"),
@@ -111,12 +113,18 @@ def _unfitted(saved: Any) -> Any:
     return _CLASSES[saved["kind"]](**params, **inner)
 
 
+def _is_fitted_name(name: str) -> bool:
+    return name.endswith("_") and not name.startswith("_")
+
+
 def _encode(model: Any) -> dict[str, Any]:
     if isinstance(model, Network):
         return {"kind": "Network", "network": network_to_json(model)}
     saved = _settings_to_json(model)
-    if isinstance(model, LinearRegression):  # a stage of a cascade
-        return saved | {"coef": model.coef_.tolist(), "intercept": to_json(model.intercept_)}
+    if isinstance(model, _PLAIN):
+        check_is_fitted(model)
+        fitted = {name: value for name, value in vars(model).items() if _is_fitted_name(name)}
+        return saved | {"fitted": {name: to_json(value) for name, value in fitted.items()}}
     if isinstance(model, TableModel):
         return saved | _preparation_to_json(model)
     saved |= _columns_to_json(model)
@@ -136,8 +144,10 @@ def _decode(saved: Any) -> Any:
     if saved["kind"] == "Network":
         return Network(**saved["network"])
     model = _unfitted(saved)
-    if isinstance(model, LinearRegression):
-        model.coef_, model.intercept_ = np.array(saved["coef"], float), np.array(saved["intercept"])
+    if isinstance(model, _PLAIN):
+        for name in filter(_is_fitted_name, saved["fitted"]):
+            value, kind = from_json(saved["fitted"][name]), object if "names" in name else float
+            setattr(model, name, np.array(value, kind) if isinstance(value, list) else value)
         return model
     if isinstance(model, TableModel):
         return _prepared_from_json(model, saved)

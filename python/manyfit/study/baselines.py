@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy.spatial.distance import cdist
 from sklearn import config_context
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.decomposition import PCA
@@ -16,6 +17,8 @@ from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR
+from sklearn.utils import gen_batches
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from manyfit.arrays import Bools, Floats
 from manyfit.study.columns import inputs_frame, targets_frame
@@ -109,7 +112,7 @@ class PCR(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         self.ordered = ordered
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        x, y = np.asarray(X, dtype=np.float64), np.asarray(y, dtype=np.float64)
+        x, t = validate_data(self, X, y, dtype=np.float64, multi_output=True, y_numeric=True)
 
         def model(count: int) -> Pipeline:
             return make_pipeline(
@@ -121,12 +124,16 @@ class PCR(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             folds = _folds(len(x), groups, self.ordered)
             most = max(1, min(x.shape[1], *(int((~held).sum()) - 1 for held in folds)))
             counts = np.unique(np.geomspace(1, most, 25).round().astype(int)).tolist()
-            self.n_components_ = min(counts, key=lambda n: _held_out_sse(model(n), x, y, folds))
-        self.model_ = model(self.n_components_).fit(x, y)
+            self.n_components_ = min(counts, key=lambda n: _held_out_sse(model(n), x, t, folds))
+        scaler, pca, line = model(self.n_components_).fit(x, t)
+        self.coef_ = line.coef_ @ pca.components_ / scaler.scale_
+        self.intercept_ = line.intercept_ - self.coef_ @ scaler.mean_
         return self
 
     def predict(self, X: ArrayLike) -> Floats:
-        return np.asarray(self.model_.predict(np.asarray(X, dtype=np.float64)))
+        check_is_fitted(self)
+        x = validate_data(self, X, dtype=np.float64, reset=False)
+        return np.asarray(x @ self.coef_.T + self.intercept_)
 
 
 class TunedSVR(RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -140,9 +147,9 @@ class TunedSVR(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         self.ordered = ordered
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        self.inputs_, self.target_ = StandardScaler(), StandardScaler()
-        x = self.inputs_.fit_transform(np.asarray(X, dtype=np.float64))
-        z = self.target_.fit_transform(np.reshape(y, (-1, 1)))[:, 0]
+        raw, y = validate_data(self, X, np.ravel(y), dtype=np.float64, y_numeric=True)
+        inputs, target = StandardScaler().fit(raw), StandardScaler().fit(np.c_[y])
+        x, z = (raw - inputs.mean_) / inputs.scale_, (y - target.mean_) / target.scale_
         some = slice(None, None, -(-len(x) // _MOST_TUNING_ROWS))
         folds = _folds(
             len(x[some]), None if groups is None else np.asarray(groups)[some], self.ordered
@@ -158,9 +165,18 @@ class TunedSVR(RegressorMixin, BaseEstimator):  # type: ignore[misc]
                 errors = pool.map(error, [SVR(**best | {name: v}) for v in values])
                 best[name] = float(values[np.argmin(list(errors))])
         self.best_params_, most = best, slice(None, None, -(-len(x) // _MOST_SVR_ROWS))
-        self.model_ = SVR(**best).fit(x[most], z[most])
+        model = SVR(**best).fit(x[most], z[most])
+        self.support_vectors_, self.scale_ = raw[most][model.support_], inputs.scale_
+        self.dual_coef_ = model.dual_coef_[0] * target.scale_
+        self.intercept_ = model.intercept_ * target.scale_ + target.mean_
         return self
 
     def predict(self, X: ArrayLike) -> Floats:
-        scaled = self.model_.predict(self.inputs_.transform(np.asarray(X, dtype=np.float64)))
-        return np.asarray(self.target_.inverse_transform(scaled[:, None])[:, 0])
+        check_is_fitted(self)
+        x = validate_data(self, X, dtype=np.float64, reset=False) / self.scale_
+        support = self.support_vectors_.reshape(-1, x.shape[1]) / self.scale_
+        kernels = (
+            np.exp(-self.best_params_["gamma"] * cdist(x[rows], support, "sqeuclidean"))
+            for rows in gen_batches(len(x), 1000)
+        )
+        return np.asarray(np.concatenate([k @ self.dual_coef_ for k in kernels]) + self.intercept_)
