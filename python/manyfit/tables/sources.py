@@ -71,12 +71,15 @@ def worksheets(path: Path) -> dict[str, Worksheet]:
 
 
 def _worksheet(sheet: CalamineSheet) -> Worksheet:
-    cells = pd.DataFrame(sheet.to_python(skip_empty_area=False), dtype=object)
+    cells = np.array(sheet.to_python(skip_empty_area=False), object, ndmin=2)
     # A value merged down a column holds for each row. One merged across is a title.
     for (top, left), (bottom, right) in sheet.merged_cell_ranges or []:
         if left == right and top < len(cells) and left < cells.shape[1]:
-            cells.iloc[top : bottom + 1, left] = cells.iat[top, left]
-    return Worksheet(cells.mask(cells == ""))
+            cells[top : bottom + 1, left] = cells[top, left]
+    cells[empty := cells == ""] = np.nan
+    # A stray cell far to the right must not cost a column's work for each empty one before it.
+    filled = ~empty.all(axis=0)
+    return Worksheet(pd.DataFrame(cells[:, filled | np.roll(filled, 1)], dtype=object))
 
 
 class TextFile:
