@@ -123,7 +123,7 @@ def _drift(found: Intake) -> float | None:
         for name, predicted, r2 in zip(
             y, quick.oof_prediction_.T, np.ravel(quick.oof_r2_), strict=True
         )
-        if r2 < 0.99 and not (y[name].is_monotonic_increasing or y[name].is_monotonic_decreasing)
+        if r2 < 0.99 and not signs.is_sorted(y[name])
     ]
     strongest = max(telling, default=0.0)
     return float(strongest) if strongest > max(0.3, 3 / np.sqrt(len(table))) else None

@@ -109,7 +109,7 @@ class TableModel(Regressor):
     def predict_table(self, X: pd.DataFrame, coverage: float = 0.9) -> pd.DataFrame:
         """Per row: each target's prediction and interval, `outside_data`, and a `note`."""
         table, early = self._with_past(X)
-        x = self._inputs(X)
+        x = self._encoded(table, early)
         bounds = self._interval(x, real("coverage", coverage, True, below=1))
         parts = dict(zip(("predicted", "low", "high"), (self._predict(x), *bounds), strict=True))
         columns = {
@@ -157,7 +157,9 @@ class TableModel(Regressor):
 
     def _inputs(self, X: Any) -> Floats:
         self._require_fitted()
-        table, early = self._with_past(X)
+        return self._encoded(*self._with_past(X))
+
+    def _encoded(self, table: pd.DataFrame, early: Bools) -> Floats:
         x: Floats = self.encoding_.transform(table)
         x[early] = np.nan
         return x

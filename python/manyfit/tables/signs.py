@@ -27,13 +27,17 @@ def is_numeric(column: pd.Series) -> bool:
     return bool(pd.api.types.is_numeric_dtype(column))
 
 
+def is_sorted(column: pd.Series) -> bool:
+    return bool(column.is_monotonic_increasing or column.is_monotonic_decreasing)
+
+
 def is_timestamp(name: str, column: pd.Series) -> bool:
     values = column.dropna()
     if not is_numeric(column):
         return bool(values.size and values.head(50).astype(str).str.match(_STAMP).mean() > 0.8)
-    is_sorted = values.is_monotonic_increasing or values.is_monotonic_decreasing
     is_epoch = plain(name) == "time" and values.min() > 3e4  # days since 1900, or Unix time
-    return is_sorted and values.nunique() > 2 and bool(_CLOCK_NAME.search(plain(name)) or is_epoch)
+    is_clock = bool(_CLOCK_NAME.search(plain(name)) or is_epoch)
+    return is_clock and is_sorted(values) and values.nunique() > 2
 
 
 def _steps(column: pd.Series) -> Floats:
@@ -152,7 +156,7 @@ def wanders(inputs: pd.DataFrame, targets: pd.DataFrame) -> bool:
 
     numbers = inputs.select_dtypes("number")
     columns = [column.dropna() for table in (numbers, targets) for _, column in table.items()]
-    if any(c.is_monotonic_increasing or c.is_monotonic_decreasing for c in columns):
+    if any(map(is_sorted, columns)):
         return False
     drifting, count = list(map(drifts, columns)), numbers.shape[1]
     return any(drifting[count:]) and sum(drifting[:count]) > count / 2
