@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-CORE := pyproject.toml CMakeLists.txt $(wildcard cpp/*)
-CXX_FILES := $(wildcard cpp/*.?pp benchmarks/peers/*.cpp)
+CORE := pyproject.toml CMakeLists.txt $(wildcard cpp/*.* cpp/*/*)
+CXX_FILES := $(wildcard cpp/*.?pp cpp/*/*.?pp benchmarks/peers/*.cpp)
 
 .PHONY: demo test lint sanitize bench
 

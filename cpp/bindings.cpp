@@ -1,7 +1,7 @@
 // The only file of the core that knows Python. It checks what memory safety rests on; messages for
 // users come from the Python layers.
-#include "predict.hpp"
-#include "train.hpp"
+#include "net/predict.hpp"
+#include "solve/train.hpp"
 // After pack.hpp, which must be the first to include the intrinsics.
 #include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
@@ -60,7 +60,7 @@ Shape read_shape(const py::object& sizes_value, const py::object& activations_va
   const Array<std::int64_t> sizes(sizes_value, "sizes", {kAny});
   require(sizes.length() >= 2, "sizes needs inputs and outputs");
   const Array<std::int64_t> codes(activations_value, "activations", {sizes.length() - 1});
-  require(codes.within(0, static_cast<int>(Activation::kRelu)), "unknown activation");
+  require(codes.within(0, static_cast<int>(kLastActivation)), "unknown activation");
   require(sizes.within(0, kMostLines), "sizes out of range");
   std::vector<int> widths{static_cast<int>(sizes.data()[0])};
   std::vector<Activation> activations;

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from manyfit.arrays import Floats, Ints, Roles
 from manyfit.network import ACTIVATIONS
 
-# Positions in these tuples are the codes of cpp/batch.hpp.
+# Positions in these tuples are the codes of cpp/solve/batch.hpp.
 SOLVERS = ("lm", "bayes", "sgd", "adam")
 STOPS = ("validation", "converged", "gradient", "goal", "max_iter", "damping", "diverged")
 ROLES = ("train", "validation", "test", "held_out")

@@ -1,4 +1,4 @@
-"""Gradient descent with momentum, and Adam, by the rules of cpp/descent.hpp, one run at a time."""
+"""Gradient descent with momentum, and Adam, as in cpp/solve/descent.hpp, one run at a time."""
 
 import math
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""The same step from an equation per residual; cpp/dual.hpp has the formulas."""
+"""The same step from an equation per residual; cpp/solve/dual.hpp has the formulas."""
 
 import math
 
@@ -127,7 +127,7 @@ def step(
 
 
 @kernel
-def determine(
+def effective_parameters(
     p: Pass, s: System, size: int, decay: Floats, determined: Floats, cancel: Ints
 ) -> float:
     for i in range(len(decay)):

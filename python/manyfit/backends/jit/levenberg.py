@@ -1,4 +1,4 @@
-"""Levenberg–Marquardt by the rules of cpp/levenberg.hpp, one run at a time."""
+"""Levenberg–Marquardt by the rules of cpp/solve/levenberg.hpp, one run at a time."""
 
 import math
 from typing import NamedTuple
@@ -45,10 +45,12 @@ def _linearise(batch: Batch, slot: Slot, tunes: bool, cancel: Ints) -> float:
     equations = len(rows) * len(slot.sse)
     if equations < len(w):
         dual.linearise(batch, p, s, w, rows, slot.penalty.precision)
-        found = dual.determine(p, s, equations, decay, counts, cancel) if tunes else np.nan
+        found = (
+            dual.effective_parameters(p, s, equations, decay, counts, cancel) if tunes else np.nan
+        )
     else:
         primal.linearise(batch, p, s, w, rows, slot.penalty.precision, cancel)
-        found = primal.determine(p, s, w, decay, counts, cancel) if tunes else np.nan
+        found = primal.effective_parameters(p, s, w, decay, counts, cancel) if tunes else np.nan
     if not math.isfinite(found + sum_of(counts)):
         return np.nan
     copy(counts, slot.penalty.determined)
@@ -112,7 +114,7 @@ def train(batch: Batch, results: Results, slot: Slot, cancel: Ints) -> None:
         if batch.options.solver == BAYES and stop != DIVERGED:
             copy(m.sse, sse)
             log_determinant = _linearise(batch, slot, YES, cancel)
-            results.objective[run] = penalty.surprise(m, terms, sse, w, log_determinant)
+            results.objective[run] = penalty.neg_log_evidence(m, terms, sse, w, log_determinant)
             results.effective[run] = sum_of(terms.determined)
             for o in range(len(sse)):
                 results.noise[run, o] = penalty.noise(batch, m, terms, sse, o)

@@ -1,4 +1,4 @@
-"""One run's bookkeeping, the same for every solver, as in cpp/monitor.hpp."""
+"""One run's bookkeeping, the same for every solver, as in cpp/solve/monitor.hpp."""
 
 import math
 

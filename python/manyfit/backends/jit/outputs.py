@@ -1,4 +1,4 @@
-"""Outputs and Jacobians of given networks, as in cpp/predict.hpp."""
+"""Outputs and Jacobians of given networks, as in cpp/net/predict.hpp."""
 
 from manyfit.arrays import Floats
 from manyfit.backends.jit.pack import kernel

@@ -1,4 +1,4 @@
-"""One SIMD register of doubles as a Numba type, like cpp/pack.hpp.
+"""One SIMD register of doubles as a Numba type, like cpp/simd/pack.hpp.
 
 LLVM does not keep tiles in registers when it vectorises plain loops, and a loop over 20 rows would
 spend its time in prologues.

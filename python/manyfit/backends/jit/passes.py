@@ -1,4 +1,4 @@
-"""The forward and backward passes over one block of rows, as in cpp/passes.hpp."""
+"""The forward and backward passes over one block of rows, as in cpp/net/passes.hpp."""
 
 import math
 
@@ -45,7 +45,7 @@ LN2 = math.log(2)
 
 @kernel
 def exp_ratio(x: Pack, rate: float) -> tuple[Pack, Pack]:
-    """exp(rate * x) as a ratio; cpp/activation.hpp has the derivation."""
+    """exp(rate * x) as a ratio; cpp/net/activation.hpp has the derivation."""
     high, low, scale = splat(80 / rate), splat(-80 / rate), splat(rate / LN2)
     x = where_above(low, x, low, where_above(x, high, high, x))
     shifter = splat(1.5 * 2.0**52)

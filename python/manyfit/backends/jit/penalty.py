@@ -1,4 +1,4 @@
-"""The objective and its tuning by the evidence; cpp/penalty.hpp has the formulas."""
+"""The objective and its tuning by the evidence; cpp/solve/penalty.hpp has the formulas."""
 
 import math
 from typing import NamedTuple
@@ -87,7 +87,9 @@ def tune_decay(batch: Batch, p: Pass, m: Monitor, penalty: Penalty, sse: Floats,
 
 
 @kernel
-def surprise(m: Monitor, penalty: Penalty, sse: Floats, w: Floats, log_determinant: float) -> float:
+def neg_log_evidence(
+    m: Monitor, penalty: Penalty, sse: Floats, w: Floats, log_determinant: float
+) -> float:
     n, log_precision = sum_of(m.observed), 0.0
     for o in range(len(sse)):
         log_precision += m.observed[o] * math.log(penalty.precision[o])

@@ -1,4 +1,4 @@
-"""The damped step from an equation per weight, as in cpp/primal.hpp."""
+"""The damped step from an equation per weight, as in cpp/solve/primal.hpp."""
 
 import math
 
@@ -76,7 +76,7 @@ def step(s: System, w: Floats, decay: Floats, mu: float, trial: Floats, cancel: 
 
 
 @kernel
-def determine(
+def effective_parameters(
     p: Pass, s: System, w: Floats, decay: Floats, determined: Floats, cancel: Ints
 ) -> float:
     size = len(w)

@@ -2,10 +2,10 @@
 // run's bits do not depend on them.
 #pragma once
 
-#include "descent.hpp"
-#include "dual.hpp"
-#include "levenberg.hpp"
-#include "primal.hpp"
+#include "solve/descent.hpp"
+#include "solve/dual.hpp"
+#include "solve/levenberg.hpp"
+#include "solve/primal.hpp"
 
 namespace manyfit {
 

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "pack.hpp"
+#include "simd/pack.hpp"
 
 namespace manyfit {
 

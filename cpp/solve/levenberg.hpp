@@ -7,9 +7,9 @@
 
 #include <optional>
 
-#include "cholesky.hpp"
-#include "monitor.hpp"
-#include "penalty.hpp"
+#include "linalg/cholesky.hpp"
+#include "solve/monitor.hpp"
+#include "solve/penalty.hpp"
 
 namespace manyfit {
 
@@ -111,7 +111,8 @@ class Levenberg {
     const bool tunes = tunes_at(slot.monitor.epoch());
     if (tunes) penalty.tune_precision(rows, slot.sse);
     slot.system.linearise(evaluator_, rows, slot.w, penalty.precision);
-    if (tunes && std::isfinite(determine(slot))) penalty.tune_decay(rows, slot.sse, slot.w);
+    if (tunes && std::isfinite(effective_parameters(slot)))
+      penalty.tune_decay(rows, slot.sse, slot.w);
     slot.objective = penalty.objective(slot.sse, slot.w);
 
     const double gradient = 2 *
@@ -128,9 +129,9 @@ class Levenberg {
   }
 
   // Updates penalty.determined, unless rounding has made the system singular: then returns NaN.
-  double determine(Slot& slot) {
+  double effective_parameters(Slot& slot) {
     const double log_determinant =
-        slot.system.determine(slot.w, slot.penalty.decay, *inverse_, determined_);
+        slot.system.effective_parameters(slot.w, slot.penalty.decay, *inverse_, determined_);
     if (!std::isfinite(log_determinant + determined_.sum())) return kNaN;
     slot.penalty.determined = determined_;
     return log_determinant;
@@ -143,7 +144,8 @@ class Levenberg {
     const Rows& rows = slot.monitor.training();
     evaluator_.errors(rows, slot.w.data(), slot.sse, true);
     slot.system.linearise(evaluator_, rows, slot.w, slot.penalty.precision);
-    results_.objective[run] = slot.penalty.surprise(rows, slot.sse, slot.w, determine(slot));
+    results_.objective[run] =
+        slot.penalty.neg_log_evidence(rows, slot.sse, slot.w, effective_parameters(slot));
     results_.effective[run] = slot.penalty.determined.sum();
     for (Index o = 0; o < slot.sse.size(); ++o) {
       results_.noise[run * slot.sse.size() + o] = slot.penalty.noise(rows, slot.sse, o);

@@ -2,7 +2,7 @@
 // coefficients by the evidence (MacKay 1992; Foresee and Hagan 1997).
 #pragma once
 
-#include "rows.hpp"
+#include "solve/rows.hpp"
 
 namespace manyfit {
 
@@ -63,8 +63,8 @@ class Penalty {
   }
 
   // Minus the log evidence per residual, up to a constant, with the noise scale integrated out.
-  double surprise(const Rows& rows, const Vector& sse, const Vector& w,
-                  double log_determinant) const {
+  double neg_log_evidence(const Rows& rows, const Vector& sse, const Vector& w,
+                          double log_determinant) const {
     const double n = rows.observed.sum();
     const double log_precision = rows.observed.dot(precision.array().log().matrix());
     const double fit = std::max(objective(sse, w) / n, kLeastNoise);

@@ -1,7 +1,7 @@
 // Outputs and Jacobians of given networks on a row-major table.
 #pragma once
 
-#include "passes.hpp"
+#include "net/passes.hpp"
 
 namespace manyfit {
 

@@ -1,8 +1,8 @@
 // One network on a set of rows: its squared errors, and the factors of its Jacobian.
 #pragma once
 
-#include "rows.hpp"
-#include "team.hpp"
+#include "linalg/team.hpp"
+#include "solve/rows.hpp"
 
 namespace manyfit {
 

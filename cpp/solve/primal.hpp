@@ -3,7 +3,7 @@
 
 #include <utility>
 
-#include "moments.hpp"
+#include "solve/moments.hpp"
 
 namespace manyfit {
 
@@ -90,7 +90,8 @@ class PrimalSystem {
 
   // Fills `determined` with each fan's sum of 1 - decay_i * inverse(J'J + decay)_ii.
   // Returns log det(J'J + decay) - log det(decay).
-  double determine(const Vector& w, const Vector& decay, Inverse& inverse, Vector& determined) {
+  double effective_parameters(const Vector& w, const Vector& decay, Inverse& inverse,
+                              Vector& determined) {
     const Index size = shape_.weights;
     damped(w, decay, 0);
     double log_ratio = inverse.of(kInLanes ? work_.pack(system_, work_.packed) : system_.data());

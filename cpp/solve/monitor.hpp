@@ -4,7 +4,7 @@
 
 #include <limits>
 
-#include "evaluator.hpp"
+#include "solve/evaluator.hpp"
 
 namespace manyfit {
 

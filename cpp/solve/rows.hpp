@@ -4,8 +4,8 @@
 #include <array>
 #include <cstring>
 
-#include "batch.hpp"
-#include "passes.hpp"
+#include "net/passes.hpp"
+#include "solve/batch.hpp"
 
 namespace manyfit {
 

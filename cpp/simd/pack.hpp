@@ -81,6 +81,24 @@ MANYFIT_INLINE Pack operator/(Pack a, Pack b) { return {ei::pdiv(a.v, b.v)}; }
 MANYFIT_INLINE Pack at_most(Pack a, Pack limit) { return {ei::pmin(a.v, limit.v)}; }
 MANYFIT_INLINE Pack at_least(Pack a, Pack limit) { return {ei::pmax(a.v, limit.v)}; }
 
+// x where `test` is above 0, and 0 elsewhere.
+MANYFIT_INLINE Pack where_positive(Pack test, Pack x) {
+  return {ei::pand(ei::pcmp_lt(splat(0.0).v, test.v), x.v)};
+}
+
+// 1 in that lane, if there is one, and 0 in the others.
+MANYFIT_INLINE Pack one_in_lane(Index lane) {
+  const Native is_it = ei::pcmp_eq(ei::plset<Native>(0.0), splat(static_cast<double>(lane)).v);
+  return {ei::pand(is_it, splat(1.0).v)};
+}
+
+// x * 2^k, for an integer k in the low bits of `shifted`.
+MANYFIT_INLINE Pack times_power_of_two(Pack x, Pack shifted) {
+  using Bits = ei::unpacket_traits<Native>::integer_packet;
+  const Bits exponent = ei::plogical_shift_left<52>(ei::preinterpret<Bits>(shifted.v));
+  return {ei::preinterpret<Native>(ei::padd(ei::preinterpret<Bits>(x.v), exponent))};
+}
+
 // c + ab and c - ab. The compiler may fuse nothing else (-ffp-contract=off), so a value's bits do
 // not depend on the size of the tile that it falls in.
 MANYFIT_INLINE Pack add_product(Pack c, Pack a, Pack b) { return {ei::pmadd(a.v, b.v, c.v)}; }

@@ -1,8 +1,8 @@
 // The forward and backward passes over one block of rows.
 #pragma once
 
-#include "shape.hpp"
-#include "tiles.hpp"
+#include "linalg/tiles.hpp"
+#include "net/shape.hpp"
 
 namespace manyfit {
 

@@ -5,8 +5,8 @@
 // where A holds the layer's inputs and a one, and Delta its deltas.
 #pragma once
 
-#include "cholesky.hpp"
-#include "evaluator.hpp"
+#include "linalg/cholesky.hpp"
+#include "solve/evaluator.hpp"
 
 namespace manyfit {
 
@@ -91,10 +91,10 @@ class DualSystem {
     trial = share_.array() * (w + transposed_times(work_.column)).array();
   }
 
-  // As PrimalSystem's determine. With C = 1 / decay and G = inverse(J C J' + I), a fan's sum is
+  // As in PrimalSystem. With C = 1 / decay and G = inverse(J C J' + I), a fan's sum is
   // C a'(G .* Delta Delta')a, where a is its column of A.
-  MANYFIT_KERNEL double determine(const Vector&, const Vector& decay, Inverse& inverse,
-                                  Vector& determined) {
+  MANYFIT_KERNEL double effective_parameters(const Vector&, const Vector& decay, Inverse& inverse,
+                                             Vector& determined) {
     share_ = decay.cwiseInverse();
     form();
     const double log_determinant = inverse.of(with_ridge(1, residuals_));

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "activation.hpp"
+#include "net/activation.hpp"
 
 namespace manyfit {
 

@@ -3,8 +3,8 @@
 
 #include <vector>
 
-#include "batch.hpp"
-#include "tiles.hpp"
+#include "linalg/control.hpp"
+#include "linalg/tiles.hpp"
 
 namespace manyfit {
 
@@ -108,11 +108,8 @@ class Cholesky {
         for (Index j = first; j < size_; j += kCols) {
           double* out = w + j * stride + i;
           Tile<decltype(rows)::value, kCols> tile;
-          tile.each([&](Pack& entry, int r, int c) {
-            const Pack row{ei::plset<Native>(static_cast<double>(i + r * kLanes))};
-            entry = {
-                ei::pand(ei::pcmp_eq(row.v, splat(static_cast<double>(j + c)).v), splat(1.0).v)};
-          });
+          tile.each(
+              [&](Pack& entry, int r, int c) { entry = one_in_lane(j + c - i - r * kLanes); });
           const double* pivots = at(j, 0);
           for (Index k = first; k < j; ++k) {
             tile.template add_outer<-1>(

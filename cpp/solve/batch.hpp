@@ -4,7 +4,8 @@
 
 #include <cstdint>
 
-#include "shape.hpp"
+#include "linalg/control.hpp"
+#include "net/shape.hpp"
 
 namespace manyfit {
 
@@ -50,19 +51,6 @@ struct Results {
   double* noise;    // runs x outputs
   double* history;  // runs x history_epochs x (kRoles * outputs + 1)
   Index history_epochs;
-};
-
-struct Cancelled {};
-
-// The caller's hold on a call in flight: it may set `cancel` from another thread.
-struct Control {
-  int threads;
-  const volatile std::int64_t* cancel;
-
-  bool cancelled() const { return *cancel != 0; }
-  void poll() const {
-    if (cancelled()) throw Cancelled{};
-  }
 };
 
 }  // namespace manyfit

@@ -1,11 +1,12 @@
 // Activation functions and their slopes.
 #pragma once
 
-#include "pack.hpp"
+#include "simd/pack.hpp"
 
 namespace manyfit {
 
 enum class Activation { kIdentity, kTanh, kLogistic, kRelu };
+constexpr Activation kLastActivation = Activation::kRelu;
 
 struct Ratio {
   Pack top, bottom;
@@ -15,7 +16,6 @@ struct Ratio {
 // With rate * x = (k + r) ln 2 and |r| <= 1/2, it is 2^k times the [5/5] Pade approximant of 2^r,
 // whose relative error is under 9e-16.
 MANYFIT_INLINE Ratio exp_ratio(Pack x, double rate) {
-  using Bits = ei::unpacket_traits<Native>::integer_packet;
   constexpr double kLn2 = 0.6931471805599453, kLn2Squared = kLn2 * kLn2;
   const Pack limit = splat(80 / std::abs(rate)), scale = splat(rate / kLn2);
   x = at_least(at_most(x, limit), splat(0.0) - limit);
@@ -28,9 +28,7 @@ MANYFIT_INLINE Ratio exp_ratio(Pack x, double rate) {
   Pack odd = splat(kLn2 * kLn2Squared * kLn2Squared / 30240);
   odd = add_product(splat(kLn2 / 2), q, add_product(splat(kLn2 * kLn2Squared / 72), q, odd));
 
-  const Bits exponent = ei::plogical_shift_left<52>(ei::preinterpret<Bits>(shifted.v));
-  const Bits top = ei::padd(ei::preinterpret<Bits>(add_product(even, r, odd).v), exponent);
-  return {{ei::preinterpret<Native>(top)}, sub_product(even, r, odd)};
+  return {times_power_of_two(add_product(even, r, odd), shifted), sub_product(even, r, odd)};
 }
 
 // z <- f(z)
@@ -68,9 +66,7 @@ inline void apply_slope(Activation kind, const Pack* a, Pack* delta, int packs) 
       for (int n = 0; n < packs; ++n) delta[n] = delta[n] * sub_product(a[n], a[n], a[n]);
       break;
     case Activation::kRelu:
-      for (int n = 0; n < packs; ++n) {
-        delta[n] = {ei::pand(ei::pcmp_lt(splat(0.0).v, a[n].v), delta[n].v)};
-      }
+      for (int n = 0; n < packs; ++n) delta[n] = where_positive(a[n], delta[n]);
       break;
   }
 }

@@ -6,8 +6,8 @@
 // before the long sum over rows, so several cost little more than one.
 #pragma once
 
-#include "cholesky.hpp"
-#include "evaluator.hpp"
+#include "linalg/cholesky.hpp"
+#include "solve/evaluator.hpp"
 
 namespace manyfit {
 

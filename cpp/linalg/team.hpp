@@ -1,12 +1,14 @@
 // Sums over the blocks of one run's rows, shared among threads without changing a bit.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <system_error>
 #include <thread>
 #include <vector>
 
-#include "batch.hpp"
+#include "linalg/control.hpp"
+#include "simd/pack.hpp"
 
 namespace manyfit {
 

@@ -4,7 +4,7 @@
 // when the run stops. The loss is (SSE + decay * |w|^2) / (2 * the sum of the training weights).
 #pragma once
 
-#include "monitor.hpp"
+#include "solve/monitor.hpp"
 
 namespace manyfit {
 
