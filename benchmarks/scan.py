@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from manyfit.network import count_weights
+from manyfit.model.network import count_weights
 from peers import numpy_loop
 from workloads import Workload, starts_of
 

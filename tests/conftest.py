@@ -1,3 +1,4 @@
+import math
 import os
 from pathlib import Path
 
@@ -5,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from manyfit import backends
+from manyfit.engine.runs import Runs
 
 settings.register_profile(
     "quick",
@@ -31,3 +33,23 @@ def outside_data():
     if "MANYFIT_DATA" not in os.environ:
         pytest.skip("MANYFIT_DATA does not name a data folder")
     return Path(os.environ["MANYFIT_DATA"])
+
+
+@pytest.fixture
+def trained(monkeypatch):
+    """Counts the runs that are trained, and interrupts once `limit` chunks have been."""
+    state, train = {"runs": 0, "limit": math.inf}, Runs.train
+
+    def counting(job, runs, *rest):
+        if state["limit"] <= 0:
+            raise KeyboardInterrupt
+        state.update(runs=state["runs"] + len(runs), limit=state["limit"] - 1)
+        return train(job, runs, *rest)
+
+    monkeypatch.setattr(Runs, "train", counting)
+    return state
+
+
+@pytest.fixture
+def scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

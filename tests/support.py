@@ -4,12 +4,16 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+from click.testing import CliRunner
 
 import manyfit as mf
-from manyfit.network import Stack
+from manyfit.cli import main
+from manyfit.model.ensemble import Stack
 
 ROOT = Path(__file__).parent.parent
 COATING = ROOT / "examples" / "data" / "coating.csv"
+SAVED = ROOT / "tests" / "saved"
 
 
 def process(rows=60, inputs=3, outputs=1, noise=0.05, seed=0):
@@ -77,3 +81,20 @@ def reference_lm(network, X, y, weight, alpha, epochs):
 
 def rmse(y, predicted):
     return float(np.sqrt(np.mean((np.asarray(y) - predicted) ** 2)))
+
+
+def run(*words):
+    done = CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False)
+    assert done.exit_code == 0, done.output
+    return done.stdout
+
+
+def refusal(*words):
+    done = CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False)
+    assert done.exit_code != 0
+    return done.stderr
+
+
+def plant(rows=80):
+    X, y = process(rows)
+    return pd.DataFrame(X, columns=["feed", "heat", "air"]).assign(y=y)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import manyfit as mf
-from manyfit.training.job import Evidence
+from manyfit.engine.job import Evidence
 from support import from_start, linearised, process, random_network, rmse
 
 

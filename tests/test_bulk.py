@@ -14,8 +14,7 @@ import pandas as pd
 import pytest
 
 import manyfit as mf
-from manyfit.training import checkpoint, remote
-from manyfit.training.job import Job
+from manyfit.engine import checkpoint
 from support import ROOT, lm, process
 
 X, Y = process(300)
@@ -30,21 +29,6 @@ def assert_same(found, expected):
     pd.testing.assert_frame_equal(found.runs_, expected.runs_, check_exact=True)
     pd.testing.assert_frame_equal(found.summary_, expected.summary_, check_exact=True)
     assert found.best_estimator_.networks_ == expected.best_estimator_.networks_
-
-
-@pytest.fixture
-def trained(monkeypatch):
-    """Counts the runs that are trained, and interrupts once `limit` chunks have been."""
-    state, train = {"runs": 0, "limit": np.inf}, Job.train
-
-    def counting(job, runs, *rest):
-        if state["limit"] <= 0:
-            raise KeyboardInterrupt
-        state.update(runs=state["runs"] + len(runs), limit=state["limit"] - 1)
-        return train(job, runs, *rest)
-
-    monkeypatch.setattr(Job, "train", counting)
-    return state
 
 
 @pytest.mark.parametrize("estimator", [lm(n_restarts=40), lm(n_restarts=40, combine="best")])
@@ -135,22 +119,6 @@ def test_a_process_pool_gives_the_local_result():
     with ProcessPoolExecutor(2, get_context("spawn")) as pool:
         found = sweep(executor=pool).fit(X, Y)
     assert_same(pickle.loads(pickle.dumps(found)), sweep().fit(X, Y))
-
-
-def test_data_do_not_travel_with_every_chunk(monkeypatch):
-    sizes = []
-
-    class Weighing(ThreadPoolExecutor):
-        def submit(self, function, request):
-            sizes.append(len(request))
-            return super().submit(function, request)
-
-    monkeypatch.setattr(remote, "_kept", type(remote._kept)())
-    X, y = process(5000)
-    with Weighing(1) as pool:
-        search = mf.NetSweep(lm(max_iter=1), {"alpha": np.arange(30.0)}, executor=pool)
-        search.fit(X, y, subset=mf.split_rows(5000, random_state=0))
-    assert sum(size > X.nbytes for size in sizes) <= 2 < 30 <= len(sizes)
 
 
 @pytest.mark.filterwarnings("ignore")

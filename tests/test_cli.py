@@ -9,28 +9,11 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from click.testing import CliRunner
 
 import manyfit as mf
-from manyfit.cli import main
-from support import COATING, process
+from support import COATING, plant, process, refusal, run
 
-
-@pytest.fixture(autouse=True)
-def _in_a_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def run(*words):
-    done = CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False)
-    assert done.exit_code == 0, done.output
-    return done.stdout
-
-
-def refusal(*words):
-    done = CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False)
-    assert done.exit_code != 0
-    return done.stderr
+pytestmark = pytest.mark.usefixtures("scratch")
 
 
 def fit(table, *words, target="y", command="fit"):
@@ -43,11 +26,6 @@ def fit(table, *words, target="y", command="fit"):
 def predictions(table):
     table.to_csv("new.csv", index=False)
     return pd.read_csv(io.StringIO(run("predict", "m", "new.csv")))
-
-
-def plant(rows=80):
-    X, y = process(rows)
-    return pd.DataFrame(X, columns=["feed", "heat", "air"]).assign(y=y)
 
 
 def test_a_sweep_is_the_librarys(tmp_path):

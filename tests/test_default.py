@@ -5,7 +5,7 @@ import pytest
 from sklearn.linear_model import RidgeCV
 
 import manyfit as mf
-from manyfit.training.shares import choose_shares
+from manyfit.recipes.stacking import stacking_weights
 from support import lm, process, rmse
 
 
@@ -119,9 +119,9 @@ def test_shares_follow_the_residuals():
     linear = np.array([True, False, False])
     # Independent errors stack by inverse variance, and a long table cubes those shares.
     cubed = np.array([0, 1, 1 / 1.25**2]) ** 3
-    found = choose_shares(noise * [9, 1, 1.25], linear)
+    found = stacking_weights(noise * [9, 1, 1.25], linear)
     np.testing.assert_allclose(found, cubed / cubed.sum(), atol=0.05)
-    assert choose_shares(noise[:, :1] + noise / 1e6, linear).tolist() == [1, 0, 0]
+    assert stacking_weights(noise[:, :1] + noise / 1e6, linear).tolist() == [1, 0, 0]
 
 
 MODELS = {

@@ -12,11 +12,12 @@ from click.testing import CliRunner
 from matplotlib import pyplot
 
 from manyfit.cli import main
-from support import ROOT
+from support import ROOT, SAVED
 
 matplotlib.use("agg")
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+RELEASED = (SAVED / "examples-0.1.0.txt").read_text(encoding="utf-8").split("\n## ")[1:]
 
 
 @pytest.fixture(autouse=True)
@@ -27,9 +28,8 @@ def _in_a_copy_of_the_examples(tmp_path, monkeypatch):
     pyplot.close("all")
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_a_page(page):
-    text, names = page.read_text(encoding="utf-8"), {}
+def run_examples(text):
+    names = {}
     for language, code in re.findall(r"```(python|console)\n(.*?)```", text, re.DOTALL):
         if language == "python":
             exec(code, names)
@@ -37,6 +37,16 @@ def test_a_page(page):
         for line in code.splitlines():
             done = CliRunner().invoke(main, shlex.split(line)[1:], catch_exceptions=False)
             assert done.exit_code == 0, done.output
+
+
+@pytest.mark.parametrize("text", RELEASED, ids=lambda text: text.split()[0])
+def test_a_page_of_an_earlier_release(text):
+    run_examples(text)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_page(page):
+    run_examples(text := page.read_text(encoding="utf-8"))
     for link in re.findall(r"\]\(([^)#]+)", text):
         assert (page.parent / link).exists()
 

@@ -8,8 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from manyfit import backends
+from manyfit.backends.activations import ACTIVATIONS
 from manyfit.backends.batch import SOLVERS, STOPS, Batch, Options, Results
-from manyfit.network import ACTIVATIONS, Stack, count_weights
+from manyfit.model.ensemble import Stack
+from manyfit.model.network import count_weights
 
 NATIVE = [backends.load(f"cpp-{isa}") for isa in backends.instruction_sets()]
 pytestmark = pytest.mark.parametrize("core", NATIVE, ids=lambda backend: backend.name)
@@ -75,8 +77,8 @@ def test_extreme_values_end_with_a_reason(core, batch, name, value):
         names = tuple(list(ACTIVATIONS)[code] for code in batch.activations)
         stack = Stack(tuple(batch.sizes), names, results.weights, batch.y_scale, batch.y_scale)
         with np.errstate(all="ignore"):
-            assert core.predict(stack, batch.x).shape == batch.y.shape
-            assert core.jacobian(stack, batch.x).shape[:2] == batch.y.shape
+            assert stack.predict(batch.x, core).shape == batch.y.shape
+            assert stack.jacobian(batch.x, core).shape[:2] == batch.y.shape
 
 
 SPOILERS = [

@@ -7,7 +7,9 @@ from hypothesis import strategies as st
 
 import manyfit as mf
 from manyfit import backends
-from manyfit.network import ACTIVATIONS, Stack, count_weights
+from manyfit.backends.activations import ACTIVATIONS
+from manyfit.model.ensemble import Stack
+from manyfit.model.network import count_weights
 from support import process, random_network, with_weights
 
 
@@ -33,7 +35,7 @@ def test_jacobian_matches_finite_differences(backend, activation, output, sizes)
         lambda w: with_weights(net, w).predict(X).reshape(13, -1), net.weights
     )
     np.testing.assert_allclose(net.jacobian(X), expected, atol=1e-8)
-    found = backends.load(backend).jacobian(Stack.of(net), X)
+    found = Stack.of(net).jacobian(X, backends.load(backend))
     np.testing.assert_allclose(found, expected, atol=1e-8)
 
 
@@ -42,15 +44,15 @@ def test_backends_agree_with_numpy(backend, net, rows):
     X, _ = process(rows, net.sizes[0])
     kernels, stack = backends.load(backend), Stack.of(net)
     expected = net.predict(X).reshape(rows, -1)
-    np.testing.assert_allclose(kernels.predict(stack, X), expected, rtol=0, atol=1e-13)
-    np.testing.assert_allclose(kernels.jacobian(stack, X), net.jacobian(X), rtol=0, atol=4e-13)
+    np.testing.assert_allclose(stack.predict(X, kernels), expected, rtol=0, atol=1e-13)
+    np.testing.assert_allclose(stack.jacobian(X, kernels), net.jacobian(X), rtol=0, atol=4e-13)
 
 
 @pytest.mark.parametrize("name", ["tanh", "logistic"])
 def test_activations_are_accurate_everywhere(backend, name):
     net = mf.Network([[[1.0]]], [[0.0]], [name])
     X = np.r_[np.linspace(-50, 50, 100_001), -1e300, -800, 0, 800, 1e300][:, None]
-    found = backends.load(backend).predict(Stack.of(net), X)[:, 0]
+    found = Stack.of(net).predict(X, backends.load(backend))[:, 0]
     np.testing.assert_allclose(found, net.predict(X), rtol=0, atol=9e-16)
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 from manyfit import backends
-from manyfit.training.scheduler import count_threads
+from manyfit.backends.threads import count_threads
 from support import lm, process
 
 CASES = {

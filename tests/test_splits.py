@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import manyfit as mf
-from manyfit.backends.batch import TRAIN, VALIDATION
+from manyfit.arrays import TRAIN, VALIDATION
 from support import lm, process
 
 
@@ -57,7 +57,7 @@ def test_bad_requests(arguments, message):
 
 def drawn_roles(model):
     """The role of each of the user's rows, in each run."""
-    job = model._fit.trained[0].job
+    job = model.model_.origin.parts[0].job
     batch = job.batch(job.runs)
     return batch.roles[batch.split][:, job.data.place]
 

@@ -124,7 +124,7 @@ def test_extreme_rows():
 
 
 def test_the_coating_table_standardises_to_its_published_values():
-    scaled = lm().fit(COATED.iloc[:, :-1], COATED["coating_pct"])._fit.trained[0].job
+    scaled = lm().fit(COATED.iloc[:, :-1], COATED["coating_pct"]).model_.origin.parts[0].job
     rows = np.c_[scaled.scaled.x[:, :4], scaled.scaled.y][scaled.data.place[[0, 1, 7, 9]]]
     published = [
         [-1.55, -0.82, -1.74, 1.91, -1.28],

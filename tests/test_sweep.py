@@ -6,7 +6,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit, cross_val_predict
 
 import manyfit as mf
-from manyfit.backends.batch import HELD_OUT, TRAIN
+from manyfit.arrays import HELD_OUT, TRAIN
 from support import COATING, lm, process, rmse
 
 GRID = {"hidden_layer_sizes": [(), (2,), (4,)]}
@@ -56,7 +56,7 @@ def test_rows_that_a_splitter_leaves_out_are_not_used():
 def test_default_folds_respect_groups_and_order(ordered):
     groups = np.arange(60) // 6
     sweep = mf.NetSweep(lm(ordered=ordered), GRID).fit(*process(), groups=groups)
-    roles = np.array([fold.role[fold.place] for fold in sweep._plans[2]])
+    roles = np.array([fold.role[fold.place] for fold in sweep._sweep.folds])
     assert ((roles == HELD_OUT).sum(axis=0) == 1).all()
     for role in roles:
         assert not set(groups[role == TRAIN]) & set(groups[role == HELD_OUT])

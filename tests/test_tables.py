@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import manyfit as mf
-from manyfit.tables.names import find_column, find_columns
+from manyfit.data.names import find_column, find_columns
 from manyfit.tables.read import read
 
 NAMES = ["catalyst", "T (°C)", "speed", "yield"]

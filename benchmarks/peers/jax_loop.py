@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from manyfit.network import layers_of
+from manyfit.model.network import layers_of
 from workloads import SGD_RATE
 
 

@@ -7,7 +7,7 @@ import pytest
 from scipy.optimize import least_squares
 from sklearn.neural_network import MLPRegressor
 
-from manyfit.network import layers_of
+from manyfit.model.network import layers_of
 from peers.numpy_loop import Model
 from workloads import SGD_RATE
 

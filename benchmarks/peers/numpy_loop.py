@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from manyfit.network import count_weights, layers_of
+from manyfit.model.network import count_weights, layers_of
 from workloads import SGD_RATE
 
 

@@ -11,9 +11,8 @@ from types import ModuleType
 
 import numpy as np
 
-from manyfit.arrays import Floats, Ints
-from manyfit.backends.batch import Batch, Results, encode
-from manyfit.network import Stack
+from manyfit.arrays import Ints
+from manyfit.backends.batch import Batch, Results
 
 INSTRUCTION_SETS = ("avx512", "avx2", "baseline")  # widest first
 NAMES = ("auto", "cpp", "numba", *(f"cpp-{isa}" for isa in INSTRUCTION_SETS))
@@ -24,6 +23,7 @@ class Backend:
     """Kernels that release the GIL. It pickles by name."""
 
     name: str
+    n_jobs: int | None = None
 
     @property
     def kernels(self) -> ModuleType:
@@ -42,22 +42,6 @@ class Backend:
         cancel = np.zeros(1, np.int64) if cancel is None else cancel
         self.kernels.train(batch, results, threads, cancel)
         return results
-
-    def predict(self, stack: Stack, x: Floats, each: bool = False) -> Floats:
-        """The stack's mean, (rows, outputs), or `each` network's, (networks, rows, outputs)."""
-        weights = stack.weights[:, None] if each else stack.weights[None]
-        out = np.empty((len(weights), len(x), stack.sizes[-1]))
-        shape = encode(stack.sizes, stack.activations)
-        self.kernels.predict(*shape, np.ascontiguousarray(weights), np.ascontiguousarray(x), out)
-        out *= stack.output_scale
-        out += stack.output_offset
-        return out if each else out[0]
-
-    def jacobian(self, stack: Stack, x: Floats) -> Floats:
-        """Of the stack's first network, (rows, outputs, weights)."""
-        out = np.empty((len(x), stack.sizes[-1], stack.weights.shape[1]))
-        self.kernels.jacobian(*encode(stack.sizes, stack.activations), stack.weights[0], x, out)
-        return out * stack.output_scale[:, None]
 
 
 @cache
@@ -80,25 +64,25 @@ def instruction_sets() -> tuple[str, ...]:
 
 
 @cache
-def _fall_back() -> Backend:
+def _fall_back() -> str:
     warnings.warn(
         "manyfit's C++ core was not built, so it runs on Numba, which is slower and compiles on "
         "first use. For the core, install a C++17 compiler and reinstall manyfit.",
         stacklevel=2,
     )
-    return Backend("numba")
+    return "numba"
 
 
-def load(name: str = "auto") -> Backend:
+def load(name: str = "auto", n_jobs: int | None = None) -> Backend:
     """The backend of that name. MANYFIT_ISA overrides the instruction set of "auto" and "cpp"."""
     if name not in NAMES:
         raise ValueError(f"backend must be one of {list(NAMES)}, not {name!r}.")
     if name == "numba":
-        return Backend(name)
+        return Backend(name, n_jobs)
     usable = instruction_sets()
     if not usable:
         if name == "auto":
-            return _fall_back()
+            return Backend(_fall_back(), n_jobs)
         raise ValueError(
             f"backend={name!r} needs the C++ core, which was not built. Install a C++17 compiler "
             "and reinstall manyfit, or use backend='numba'."
@@ -109,4 +93,4 @@ def load(name: str = "auto") -> Backend:
         raise ValueError(
             f"{asker} asks for the instruction set {isa!r}, but this machine runs {list(usable)}."
         )
-    return Backend(f"cpp-{isa}")
+    return Backend(f"cpp-{isa}", n_jobs)

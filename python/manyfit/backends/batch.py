@@ -11,14 +11,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from manyfit.arrays import Floats, Ints, Roles
-from manyfit.network import ACTIVATIONS
+from manyfit.arrays import ROLES, Floats, Ints, Roles
+from manyfit.backends.activations import ACTIVATIONS
 
 # Positions in these tuples are the codes of cpp/solve/batch.hpp.
 SOLVERS = ("lm", "bayes", "sgd", "adam")
 STOPS = ("validation", "converged", "gradient", "goal", "max_iter", "damping", "diverged")
-ROLES = ("train", "validation", "test", "held_out")
-TRAIN, VALIDATION, TEST, HELD_OUT = range(len(ROLES))
 DIVERGED = STOPS.index("diverged")
 
 

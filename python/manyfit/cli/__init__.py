@@ -9,9 +9,9 @@ from typing import Any
 import click
 
 from manyfit import __version__
-from manyfit.cli.fit import fit
+from manyfit.cli import printing
 from manyfit.cli.info import info
-from manyfit.cli.sweep import sweep
+from manyfit.cli.training import fit, sweep
 from manyfit.cli.using import export, optimize, predict
 
 
@@ -26,15 +26,17 @@ class _Commands(click.Group):
     def invoke(self, context: click.Context) -> Any:
         """The library's errors and warnings are written for users: no traceback is needed."""
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: click.echo(
-                f"Note: {message}", err=True
+            warnings.showwarning = lambda message, *_, **__: printing.echo(
+                printing.as_flags(f"Note: {message}"), err=True
             )
             try:
                 return super().invoke(context)
             except BrokenPipeError:
                 raise  # click ends quietly
             except (ValueError, OSError, MemoryError, ImportError) as error:
-                raise click.ClickException(str(error) or "Out of memory.") from error
+                raise click.ClickException(
+                    printing.as_flags(str(error)) or "Out of memory."
+                ) from error
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

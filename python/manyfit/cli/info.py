@@ -36,7 +36,7 @@ def info(file: Path | None, as_json: bool, **given: Any) -> None:
 
 def _machine() -> dict[str, Any]:
     from manyfit import backends
-    from manyfit.training.scheduler import count_threads
+    from manyfit.backends.threads import count_threads
 
     backend = backends.load().name
     return {
@@ -49,25 +49,29 @@ def _machine() -> dict[str, Any]:
 
 
 def _table(file: Path, given: dict[str, Any]) -> dict[str, Any]:
-    from manyfit.tables import signs
+    from manyfit.analysis.inputs import unfit_as_input
+    from manyfit.data.names import is_numeric
     from manyfit.tables.read import read
 
-    reading = read(file, (), *(given[name] for name in options.READING))
+    reading = read(file, **given)
     columns = []
     for name, column in reading.table.items():
-        numeric = signs.is_numeric(column)
+        numeric = is_numeric(column)
         figures = column.agg(["min", "mean", "max"]).to_dict() if numeric else {}
         columns.append(
             {"name": name, "unit": reading.table.attrs["units"].get(name, "")}
             | {"type": "number" if numeric else "text", "empty": int(column.isna().sum())}
             | figures
-            | {"no_input_because": signs.unfit_as_input(str(name), column) or ""}
+            | {"no_input_because": unfit_as_input(str(name), column) or ""}
         )
     return {
         "source": reading.source,
         "rows": len(reading.table),
         "first_row": int(reading.rows[0]),
         "last_row": int(reading.rows[-1]),
-        "notes": [*reading.notes, *reading.faults.values(), *reading.doubts.values()],
+        "notes": [
+            printing.as_flags(note)
+            for note in (*reading.notes, *reading.faults.values(), *reading.doubts.values())
+        ],
         "columns": columns,
     }

@@ -13,7 +13,6 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 MODEL = click.Path(exists=True, path_type=Path)
-READING = ("sheet", "missing", "decimal", "separator", "header", "text")
 _MOST_ARCHITECTURES = 100_000
 
 

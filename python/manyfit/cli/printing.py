@@ -3,27 +3,34 @@
 import json
 import math
 import re
-import textwrap
 from collections.abc import Iterable
 from typing import Any
 
 import click
 
-_WIDTH, _HEADING = 100, 10
+from manyfit import words
+
+_ALIASES = {"stay_in_data=False": "--extrapolate"}
 
 
-def echo(text: str = "") -> None:
+def as_flags(text: str) -> str:
+    """The library advises an option as `missing=-999` or `force=True`."""
+
+    def flag(found: re.Match[str]) -> str:
+        value = "" if found[3] in ("", "True") else f"={found[3]}"
+        return _ALIASES.get(found[1], f"--{found[2].replace('_', '-')}{value}")
+
+    return re.sub(r"`(([a-z_]+)=([^` ]*))`", flag, text)
+
+
+def echo(text: str = "", err: bool = False) -> None:
     """A file's text may hold control characters, which a terminal would obey."""
-    click.echo(re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", text))
+    click.echo(re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", text), err=err)
 
 
 def labelled(lines: Iterable[tuple[str, str]]) -> None:
     for heading, text in lines:
-        indents: dict[str, Any] = {
-            "initial_indent": heading.ljust(_HEADING),
-            "subsequent_indent": " " * _HEADING,
-        }
-        echo(textwrap.fill(text, _WIDTH, break_on_hyphens=False, break_long_words=False, **indents))
+        echo(words.labelled(heading, as_flags(text)))
 
 
 def table(frame: Any, index: bool = False) -> None:
@@ -40,3 +47,17 @@ def _strict(value: Any) -> Any:
 
 def as_json(value: Any) -> None:
     click.echo(json.dumps(_strict(value), indent=1))
+
+
+def _as_text(value: object) -> object:
+    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{value}" if is_formula else value
+
+
+def inert(table: Any) -> Any:
+    """For CSV: an apostrophe keeps a spreadsheet from running text that looks like a formula."""
+    table = table.rename(columns=_as_text)
+    for i, dtype in enumerate(table.dtypes):
+        if dtype.kind not in "biuf":
+            table.isetitem(i, table.iloc[:, i].map(_as_text))
+    return table

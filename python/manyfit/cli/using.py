@@ -2,43 +2,11 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from manyfit.cli import options, printing
-
-if TYPE_CHECKING:
-    from manyfit.study.table_model import TableModel
-    from manyfit.tables.tidying import Reading
-
-
-def _table_model(path: Path) -> "TableModel":
-    from manyfit.formats.saved import load
-    from manyfit.study.table_model import TableModel
-
-    model = load(path)
-    return model if isinstance(model, TableModel) else TableModel.around(model)
-
-
-def _check_against(model: "TableModel", reading: "Reading") -> None:
-    from manyfit.tables.names import find_column, plain
-    from manyfit.tables.signs import check_spacing
-
-    for name in model.needed_columns:
-        column = find_column(name, list(reading.table.columns), partly=False)
-        if column in reading.faults:
-            raise ValueError(reading.faults[column])
-        units = reading.table.attrs["units"].get(column), model.units_.get(name)
-        if (
-            all(units)
-            and len({plain(unit).replace("°", "").removeprefix("deg") for unit in units}) > 1
-        ):
-            raise ValueError(
-                f"{column!r} is in {units[0]}, but the model was trained in {units[1]}."
-            )
-    if model.lags_:
-        reading.notes += check_spacing(reading.table, model.lags_.group_)
 
 
 @click.command()
@@ -49,7 +17,15 @@ def _check_against(model: "TableModel", reading: "Reading") -> None:
 @options.reading
 @options.force
 @options.as_json
-def predict(model: Path, file: Path, coverage: float, out: Path | None, **given: Any) -> None:
+def predict(
+    model: Path,
+    file: Path,
+    coverage: float,
+    out: Path | None,
+    force: bool,
+    as_json: bool,
+    **given: Any,
+) -> None:
     """Predict every row of a file, as CSV.
 
     Columns are matched by name. Each row gets an interval, a flag if it is outside the training
@@ -61,35 +37,30 @@ def predict(model: Path, file: Path, coverage: float, out: Path | None, **given:
     """
     import pandas as pd
 
-    from manyfit.formats import files
-    from manyfit.tables.read import read
+    from manyfit import files, load_model
+    from manyfit.tables.read import read_cases
 
     if out:
-        files.check_free(out, given["force"], file, model, model / "model.json")
-    fitted = _table_model(model)
-    given["missing"] = (*given["missing"], *fitted.missing)
-    given["text"] = (*given["text"], *fitted.encoding_.levels_)
-    reading = read(
-        file, fitted.needed_columns, cases=True, **{n: given[n] for n in options.READING}
+        files.check_free(out, force, file, model, model / "model.json")
+    fitted = load_model(model)
+    reading = read_cases(file, fitted.schema, **given)
+    table, found = reading.table, fitted.predict_table(reading.table, coverage)
+    for note in (*reading.notes, *found.attrs["notes"]):
+        printing.echo(printing.as_flags(note), err=True)
+    outside = "not known" if fitted.rows is None else found["outside_data"].sum()
+    noted = (found["note"] != "").sum()
+    printing.echo(
+        f"Rows: {len(found)}. Outside the data: {outside}. With a note: {noted}.", err=True
     )
-    table = reading.table
-    _check_against(fitted, reading)
-    found = fitted.predict_table(table, coverage)
     found.columns = pd.Index([f"{name} #2" if name in table else name for name in found.columns])
-    remarks, outside = (found.iloc[:, -1] != "").sum(), found.iloc[:, -2].sum()
-    for note in reading.notes:
-        click.echo(note, err=True)
-    click.echo(
-        f"Rows: {len(found)}. Outside the data: {outside}. With a note: {remarks}.", err=True
-    )
     found = pd.concat([table.convert_dtypes(), found], axis=1)  # 3, not 3.0
-    if given["as_json"] and not out:
+    if as_json and not out:
         printing.as_json(found.to_dict("records"))
     elif out:
         with files.replacing(out) as written:
-            files.inert(found).to_csv(written, index=False, encoding="utf-8-sig")
+            printing.inert(found).to_csv(written, index=False, encoding="utf-8-sig")
     else:
-        files.inert(found).to_csv(sys.stdout, index=False, lineterminator="\n")
+        printing.inert(found).to_csv(sys.stdout, index=False, lineterminator="\n")
 
 
 @click.command()
@@ -122,40 +93,33 @@ def optimize(model: Path, **given: Any) -> None:
       manyfit optimize model --maximize yield
       manyfit optimize model --target moisture=3 --minimize energy --fix feed=40
     """
-    from manyfit.study import optimum
-    from manyfit.tables.names import find_column
+    import manyfit
+    from manyfit.data.names import find_column
 
-    fitted = _table_model(model)
-    if fitted.lags_:
-        raise ValueError("This model has lags: it follows a process in time, and has no settings.")
+    fitted = manyfit.load_model(model)
+    inputs, outputs = [column.name for column in fitted.schema.inputs], fitted.schema.output_names
     stated = dict.fromkeys(given["maximize"], "max") | dict.fromkeys(given["minimize"], "min")
-    goals = {find_column(n, fitted._output_names): v for n, v in (stated | given["target"]).items()}
-    if not goals:
-        raise ValueError(
-            f"Give --maximize, --minimize or --target for one of {fitted._output_names}."
+    goals, bounds, fixed = (
+        {find_column(name, names): value for name, value in values.items()}
+        for values, names in (
+            (stated | given["target"], outputs),
+            (given["bound"], inputs),
+            (given["fix"], inputs),
         )
-    bounds, fixed = (
-        {find_column(n, fitted.inputs_): v for n, v in given[k].items()} for k in ("bound", "fix")
     )
+    if not goals:
+        raise ValueError(f"Give --maximize, --minimize or --target for one of {outputs}.")
     choices = {"stay_in_data": not given["extrapolate"], "coverage": given["coverage"]}
-    best = optimum.optimize(fitted, goals, bounds=bounds, fixed=fixed, **choices)
-    nearest = best.nearest.set_axis(fitted.row_numbers_[best.nearest.index]).rename_axis("row")
-    warnings = [f"{t}: {v}" for t, v in fitted.verdicts_.items() if not v.startswith("Useful")]
-    warnings += ["There are no data near these settings."] * best.outside_data
-    warnings += [
-        f"The goal for {t} is out of reach."
-        for t, met in best.predicted["goal_met"].items()
-        if not met
-    ]
+    best = manyfit.optimize(fitted, goals, bounds=bounds, fixed=fixed, **choices)
+    nearest, warnings = (
+        best.nearest.reset_index(allow_duplicates=True),
+        list(map(printing.as_flags, best.warnings)),
+    )
     if given["as_json"]:
         tables = {name: getattr(best, name).to_dict("index") for name in ("predicted", "window")}
         found = {"settings": best.settings.to_dict(), **tables, "outside_data": best.outside_data}
         return printing.as_json(
-            found
-            | {
-                "nearest": nearest.reset_index(allow_duplicates=True).to_dict("records"),
-                "warnings": warnings,
-            }
+            found | {"nearest": nearest.to_dict("records"), "warnings": warnings}
         )
     printing.labelled(("Warning", text) for text in warnings)
     printing.echo("Best settings, and a window in which all may move with little loss:")
@@ -163,7 +127,7 @@ def optimize(model: Path, **given: Any) -> None:
     printing.echo(f"\nPrediction, with its {given['coverage']:.0%} interval:")
     printing.table(best.predicted.drop(columns="goal_met"), index=True)
     printing.echo("\nThe nearest real rows:")
-    printing.table(nearest.reset_index(allow_duplicates=True))
+    printing.table(nearest)
 
 
 @click.command()
@@ -179,11 +143,9 @@ def export(model: Path, file: Path, force: bool) -> None:
     Example:
       manyfit export model calculator.xlsx
     """
-    from manyfit.formats import exported, files, saved
+    import manyfit
+    from manyfit import files
 
-    fitted = saved.load(model)
     files.check_free(file, force, model)
-    if file.exists() and files.digest(file) == getattr(fitted, "source_", None):
-        raise ValueError(f"{file} is the model's own data, and is never overwritten.")
-    exported.export(fitted, file)
+    manyfit.export(manyfit.load_model(model), file)
     printing.echo(f"Wrote {file}")

@@ -1,1 +1,1 @@
-"""Writes, or reads back, what was already computed."""
+"""A model for other programs, and from them."""

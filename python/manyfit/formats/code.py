@@ -7,8 +7,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from manyfit.arrays import Floats
-from manyfit.formats.program import Program
-from manyfit.network import ACTIVATIONS
+from manyfit.formats.activations import FORMULAS, MEANINGS
+from manyfit.model.program import Program
 
 _TITLE = "A model trained by manyfit. Inputs and outputs are in raw units."
 
@@ -24,7 +24,7 @@ def _comment(mark: str, lines: Iterable[str]) -> str:
 
 def _tables(program: Program) -> tuple[Floats, Floats]:
     """A row per step (source, inputs, at, units, activation), and all weights, each bias last."""
-    codes = list(ACTIVATIONS)
+    codes = list(FORMULAS)
     steps = [
         (s.source, len(s.reads), s.at, len(s.writes), codes.index(s.activation))
         for s in program.steps
@@ -38,6 +38,7 @@ def to_c(program: Program, stem: str) -> str:
     steps, weights = _tables(program)
     rows = ",\n".join(f"    {{{', '.join(map(str, step))}}}" for step in steps)
     inputs, outputs = len(program.inputs), len(program.outputs)
+    cases = "\n".join(f"    case {k}: return {f.c};" for k, f in enumerate(FORMULAS.values()) if k)
     return f"""/*
 {_comment(" *", [_TITLE, "", *program.legend("x[{}]", "y[{}]")])}
  */
@@ -57,9 +58,7 @@ static const double weights[{len(weights)}] = {{
 
 static double activate(long kind, double z) {{
   switch (kind) {{
-    case 1: return tanh(z);
-    case 2: return (1 + tanh(z / 2)) / 2;
-    case 3: return z < 0 ? 0 : z;
+{cases}
     default: return z;
   }}
 }}
@@ -93,7 +92,7 @@ import numpy as np
 
 INPUTS = {[q.name for q in program.inputs]!a}
 OUTPUTS = {[q.name for q in program.outputs]!a}
-ACTIVATIONS = [lambda z: z, np.tanh, lambda z: (1 + np.tanh(z / 2)) / 2, lambda z: np.maximum(z, 0)]
+ACTIVATIONS = [{", ".join(f"lambda z: {f.python}" for f in FORMULAS.values())}]
 
 # Each step (source, inputs, at, units, activation) fills `units` values from `inputs` earlier ones.
 STEPS = np.reshape([
@@ -134,6 +133,7 @@ def to_matlab(program: Program, stem: str) -> str:
         )
     steps, weights = _tables(program)
     inputs, result, joint = len(program.inputs), program.result, " ...\n"
+    handles = ", ".join(f"@(z) {formulas.matlab}" for formulas in FORMULAS.values())
     return f"""function y = {stem}(X)
 {_comment("%", [_TITLE, "X has a row per case.", "", *program.legend("X(:, {})", "y(:, {})", 1)])}
 
@@ -145,7 +145,7 @@ steps = reshape([ ...
 weights = [ ...
 {_wrapped(weights, joint)}];
 
-activations = {{@(z) z, @tanh, @(z) (1 + tanh(z / 2)) / 2, @(z) z .* (z > 0)}};
+activations = {{{handles}}};
 if size(X, 2) ~= {inputs}
     error('X must have {inputs} columns, not %d.', size(X, 2));
 end
@@ -177,7 +177,7 @@ def to_equations(program: Program, stem: str) -> str:
                 note,
             ]
             lines.append(f"{letter}{i}: " + " ".join(" ".join(w for w in words if w).split()))
-    lines += ["", "logistic(z) is 1 / (1 + exp(-z)), and relu(z) is max(z, 0).", ""]
+    lines += ["", MEANINGS, ""]
     hidden = 0
     for step in program.steps:
         for at, weights, bias in zip(

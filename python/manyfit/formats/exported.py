@@ -5,10 +5,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from manyfit.formats import code, files
+from manyfit import files
+from manyfit.formats import code
 from manyfit.formats.onnx_graph import to_onnx
-from manyfit.formats.program import Program, describe
 from manyfit.formats.workbook import to_workbook
+from manyfit.model.model import as_model
+from manyfit.model.program import Program, program_of
 
 _RENDERERS: dict[str, Callable[[Program, str], str | bytes]] = {
     ".xlsx": to_workbook,
@@ -25,4 +27,7 @@ def export(model: Any, path: str | os.PathLike[str]) -> None:
     path = Path(path)
     if path.suffix.lower() not in _RENDERERS:
         raise ValueError(f"The suffix of {path.name} must be one of {list(_RENDERERS)}.")
-    files.write(path, _RENDERERS[path.suffix.lower()](describe(model), path.stem))
+    model = as_model(model)
+    if model.source and path.is_file() and files.sha256(path) == model.source:
+        raise ValueError(f"{path} is the model's own data, and is never overwritten.")
+    files.write(path, _RENDERERS[path.suffix.lower()](program_of(model), path.stem))

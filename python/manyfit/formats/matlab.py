@@ -7,7 +7,7 @@ import numpy as np
 from scipy.io import loadmat
 
 from manyfit.arrays import Floats, Ints
-from manyfit.network import Network
+from manyfit.model.network import Network
 
 _ACTIVATIONS = {"tansig": "tanh", "logsig": "logistic", "purelin": "identity", "poslin": "relu"}
 

@@ -3,12 +3,12 @@
 import json
 from typing import Any
 
-from manyfit.formats.program import Program
+from manyfit.formats.activations import FORMULAS
+from manyfit.model.program import Program
 from manyfit.optional import need
 
 # Runtimes lag behind the onnx package, whose default versions they reject.
 _OPSET, _IR_VERSION = 17, 8
-_OPERATORS = {"identity": "Identity", "tanh": "Tanh", "logistic": "Sigmoid", "relu": "Relu"}
 
 
 def to_onnx(program: Program, stem: str) -> bytes:
@@ -31,7 +31,7 @@ def to_onnx(program: Program, stem: str) -> bytes:
         nodes += [
             node("MatMul", [parts[0] if len(parts) == 1 else f"a{k}", f"w{k}"], [f"p{k}"]),
             node("Add", [f"p{k}", f"b{k}"], [f"z{k}"]),
-            node(_OPERATORS[step.activation], [f"z{k}"], [name]),
+            node(FORMULAS[step.activation].onnx, [f"z{k}"], [name]),
         ]
     ends = [
         [helper.make_tensor_value_info(name, onnx.TensorProto.DOUBLE, ["rows", len(part)])]

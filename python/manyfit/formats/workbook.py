@@ -10,14 +10,9 @@ import numpy as np
 import xlsxwriter
 
 from manyfit.arrays import Floats
-from manyfit.formats.program import Program, Quantity
+from manyfit.formats.activations import FORMULAS
+from manyfit.model.program import Program, Quantity
 
-_FORMULAS = {
-    "identity": "{}",
-    "tanh": "TANH({})",
-    "logistic": "(1+TANH(({})/2))/2",
-    "relu": "MAX({},0)",
-}
 _MOST_ROWS = 1_048_576  # of a sheet
 _FIRST_INPUT = 4  # row of the calculator, from 1
 _CASES = "ABCD"  # columns of the steps: the user's inputs, then the self-tests
@@ -131,6 +126,6 @@ def _steps(book: Any, program: Program, values: Floats) -> None:
                 reads = f"{case}{step.source + 2}:{case}{step.reads.stop + 1}"
                 z = f"SUMPRODUCT({reads},Weights!A{first}:A{bias - 1})+Weights!A{bias}"
                 sheet.write_formula(
-                    at + 1, c, "=" + _FORMULAS[step.activation].format(z), None, values[c, at]
+                    at + 1, c, "=" + FORMULAS[step.activation].excel.format(z), None, values[c, at]
                 )
             first = bias + 1

@@ -7,8 +7,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
+from manyfit.data.checks import inputs_frame
 from manyfit.plots.display import BLUE, Display, wrapped
-from manyfit.study.columns import inputs_frame
 
 
 @dataclass(eq=False)

@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 from matplotlib.axes import Axes
 
-from manyfit.base import Regressor
+from manyfit.data.names import NameOrNumber, position
+from manyfit.data.streams import sample_rows
 from manyfit.plots.display import BLUE, GREY, RED, Display, wrapped
-from manyfit.study.columns import Column, position
 from manyfit.study.effects import Effects, Surface, effect_curves, surface
 
 _MOST_POINTS = 2000
@@ -19,16 +19,16 @@ class EffectDisplay(Display):
     """A panel for each of the `most` steepest inputs, on one scale."""
 
     effects: Effects
-    output: Column = 0
+    output: NameOrNumber = 0
     most: int = 12
 
     @classmethod
     def from_estimator(
         cls,
-        model: Regressor,
+        model: Any,
         base: Any = None,
         *,
-        output: Column = 0,
+        output: NameOrNumber = 0,
         ax: Any = None,
         **options: Any,
     ) -> Self:
@@ -64,17 +64,17 @@ class ContourDisplay(Display):
     """The prediction over two inputs, with the training rows and the base condition on it."""
 
     surface: Surface
-    output: Column = 0
+    output: NameOrNumber = 0
 
     @classmethod
     def from_estimator(
         cls,
-        model: Regressor,
-        x: Column,
-        y: Column,
+        model: Any,
+        x: NameOrNumber,
+        y: NameOrNumber,
         base: Any = None,
         *,
-        output: Column = 0,
+        output: NameOrNumber = 0,
         ax: Axes | None = None,
         **options: Any,
     ) -> Self:
@@ -88,7 +88,7 @@ class ContourDisplay(Display):
         ax.figure.colorbar(filled, ax=ax, label=wrapped(output, 45))
         veil = found.outside.astype(np.float64)
         ax.contourf(found.x, found.y, veil, levels=[0.5, 1.5], colors="#d9d9d9", alpha=0.85)
-        rows = found.data[:: -(-len(found.data) // _MOST_POINTS)]
+        rows = found.data[sample_rows(len(found.data), _MOST_POINTS)]
         size = 14 if len(rows) < 500 else 3
         ax.scatter(
             rows[:, 0],

@@ -8,12 +8,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from manyfit import metrics
 from manyfit.arrays import AnyArray, Bools, Floats
+from manyfit.data.checks import as_floats, one_per_row, targets_frame
+from manyfit.data.names import NameOrNumber, position
+from manyfit.model import metrics
+from manyfit.model.model import as_model
+from manyfit.options import check_choice
 from manyfit.plots.display import BLUE, GREY, SUBSET_COLOURS, Display, wrapped
-from manyfit.study.columns import Column, position, targets_frame
-from manyfit.training.settings import one_of
-from manyfit.training.splits import one_per_row
 
 
 @dataclass(eq=False)
@@ -30,11 +31,11 @@ class _ErrorDisplay(Display):
         predicted: ArrayLike,
         subset: ArrayLike | None = None,
         *,
-        output: Column = 0,
+        output: NameOrNumber = 0,
         ax: Any = None,
         **options: Any,
     ) -> Self:
-        predicted = np.asarray(predicted, dtype=np.float64)
+        predicted = as_floats(predicted, "predicted")
         rows = len(predicted)
         targets = targets_frame(y, rows)
         o = position(output, list(targets.columns), "output")
@@ -46,6 +47,7 @@ class _ErrorDisplay(Display):
     def from_estimator(
         cls, model: Any, X: ArrayLike, y: ArrayLike, subset: ArrayLike | None = None, **options: Any
     ) -> Self:
+        model = model if hasattr(model, "predict") else as_model(model)
         return cls.from_predictions(y, model.predict(X), subset, **options)
 
     def _parts(self) -> Iterator[tuple[str, Bools, dict[str, Any]]]:
@@ -65,7 +67,7 @@ class PredictionDisplay(_ErrorDisplay):
 
     def _draw(self, axes: list[Axes]) -> None:
         (ax,) = axes
-        parity = one_of("kind", self.kind, ("parity", "samples")) == "parity"
+        parity = check_choice("kind", self.kind, ("parity", "samples")) == "parity"
         across = self.observed if parity else np.arange(len(self.observed))
         if parity:
             ends = [f([self.observed, self.predicted]) for f in (np.nanmin, np.nanmax)]
@@ -76,7 +78,7 @@ class PredictionDisplay(_ErrorDisplay):
             ax.set(xlabel="Row", ylabel=wrapped(self.name, 45))
         for name, rows, style in self._parts():
             pair = self.observed[rows, None], self.predicted[rows, None]
-            found = metrics.by_output(*pair, np.ones(rows.sum()))
+            found = metrics.score_table(*pair, np.ones(rows.sum()))
             label = f"{name or 'predicted'}: R² = {found['r2'][0]:.3f}, r = {found['r'][0]:.3f}"
             ax.scatter(across[rows], self.predicted[rows], label=label, zorder=2, **style)
         ax.legend(fontsize="small", loc="best")

@@ -8,10 +8,16 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogFormatter, MaxNLocator
 
+from manyfit.engine.settings import hidden_sizes
+from manyfit.options import check_choice
 from manyfit.plots.display import GREY, RED, SUBSET_COLOURS, Display
-from manyfit.regressor import NetRegressor
-from manyfit.sweep import NetSweep
-from manyfit.training.settings import hidden_sizes, one_of
+
+
+def _records(estimator: Any, table: str, best: str) -> tuple[pd.DataFrame, int]:
+    try:
+        return getattr(estimator, table), getattr(estimator, best)
+    except AttributeError as error:
+        raise ValueError(f"This plot needs a fitted estimator with {table}. {error}") from None
 
 
 @dataclass(eq=False)
@@ -22,8 +28,8 @@ class HistoryDisplay(Display):
     best_epoch: int
 
     @classmethod
-    def from_estimator(cls, model: NetRegressor, ax: Axes | None = None) -> Self:
-        return cls(model.history_, model.best_epoch_).plot(ax)
+    def from_estimator(cls, model: Any, ax: Axes | None = None) -> Self:
+        return cls(*_records(model, "history_", "best_epoch_")).plot(ax)
 
     def _draw(self, axes: list[Axes]) -> None:
         (ax,) = axes
@@ -51,9 +57,8 @@ class ArchitectureDisplay(Display):
     kind: str = "line"
 
     @classmethod
-    def from_estimator(cls, sweep: NetSweep, kind: str = "line", ax: Axes | None = None) -> Self:
-        sweep._require_fitted()
-        return cls(sweep.summary_, sweep.best_index_, kind).plot(ax)
+    def from_estimator(cls, sweep: Any, kind: str = "line", ax: Axes | None = None) -> Self:
+        return cls(*_records(sweep, "summary_", "best_index_"), kind).plot(ax)
 
     def _draw(self, axes: list[Axes]) -> None:
         if "hidden_layer_sizes" not in self.summary:
@@ -62,7 +67,11 @@ class ArchitectureDisplay(Display):
         chosen = table.loc[self.best_index, "hidden"]
         table = table.sort_values("rank").drop_duplicates("hidden").sort_index()
         ranking = "held_out" if table["held_out_mse"].notna().any() else "validation"
-        draw = self._lines if one_of("kind", self.kind, ("line", "heat")) == "line" else self._heat
+        draw = (
+            self._lines
+            if check_choice("kind", self.kind, ("line", "heat")) == "line"
+            else self._heat
+        )
         draw(axes[0], table, ranking, chosen)
 
     def _lines(self, ax: Axes, table: pd.DataFrame, ranking: str, chosen: Any) -> None:

@@ -1,1 +1,1 @@
-"""Questions about data or a fitted model: screening, baselines, effects, best settings."""
+"""Questions about data, about a Model, or about any estimator."""

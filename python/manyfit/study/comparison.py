@@ -8,21 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.dummy import DummyRegressor
-from sklearn.linear_model import LinearRegression
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.utils.validation import has_fit_parameter
 
 from manyfit.arrays import AnyArray, Floats
-from manyfit.base import Regressor
-from manyfit.regressor import NetRegressor
-from manyfit.study.baselines import PCR, LeastSquares, TunedSVR, least_squares
-from manyfit.study.columns import inputs_frame, targets_frame
+from manyfit.data.checks import inputs_frame, one_per_row, targets_frame
+from manyfit.data.splits import Folds, split_rows, units_of
+from manyfit.options import check_int
 from manyfit.study.fitting import fit_on
+from manyfit.study.least_squares import LeastSquares, least_squares
 from manyfit.study.scoring import scores
-from manyfit.training.settings import whole
-from manyfit.training.splits import draw_folds, group_codes, one_per_row, split_rows, units_of
-from manyfit.training.streams import RandomState, resolve_seed
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,43 +26,19 @@ class Comparison:
     least_squares: dict[str, LeastSquares]  # per output whose coefficients are determined
 
 
-def compare(
+def compare_on(
     X: ArrayLike,
     y: ArrayLike,
-    models: Mapping[str, Any] | None = None,
-    *,
-    splits: int | Sequence[ArrayLike] = 5,
-    fractions: Sequence[float] | None = None,
-    groups: ArrayLike | None = None,
-    ordered: bool = False,
-    random_state: RandomState = None,
+    models: Mapping[str, Any],
+    subsets: Sequence[AnyArray],
+    groups: ArrayLike | None,
 ) -> Comparison:
-    """Score the mean, least squares, PCR, SVR, a linear network and the default model.
-
-    Parameters
-    ----------
-    models : dict of name to regressor, optional
-        Added to those; a name of theirs replaces it, and None removes it.
-    splits : int, or a list of `subset` arrays
-        A count means folds or, with `fractions`, that many draws of `split_rows`.
-    groups, ordered
-        Govern the splits, and every model's own tuning.
-    """
-    x, seed = inputs_frame(X), resolve_seed(random_state)
+    """Fits a clone of each model on each split."""
+    x = inputs_frame(X)
     targets = targets_frame(y, len(x))
-    ours: dict[str, Any] = {"ordered": ordered, "random_state": seed}
-    standard = {
-        "mean": DummyRegressor(),
-        "least squares": make_pipeline(StandardScaler(), LinearRegression()),
-        "PCR": PCR(ordered=ordered),
-        "SVR": TunedSVR(ordered=ordered),
-        "linear network": NetRegressor((), solver="lm", n_restarts=1, early_stopping=False, **ours),
-        "manyfit": NetRegressor(**ours),
-    }
-    chosen = {name: m for name, m in {**standard, **(models or {})}.items() if m is not None}
     tables = {}
-    for split, subset in enumerate(_subsets(len(x), splits, fractions, groups, ordered, seed)):
-        for name, model in chosen.items():
+    for split, subset in enumerate(subsets):
+        for name, model in models.items():
             start = time.perf_counter()
             predicted = _fit_predict(model, x, targets, groups, subset)
             seconds = time.perf_counter() - start
@@ -92,7 +62,7 @@ def compare(
     return Comparison(summary.sort_values(["output", "rmse"]), found, _diagnostics(x, targets))
 
 
-def _subsets(
+def draw_subsets(
     rows: int,
     splits: int | Sequence[ArrayLike],
     fractions: Sequence[float] | None,
@@ -103,13 +73,12 @@ def _subsets(
     if isinstance(splits, Iterable):
         subsets = [one_per_row(subset, rows, "Each of splits") for subset in splits]
     elif fractions is not None:
-        draws = range(1 if ordered else whole("splits", splits, 1))  # Time has one order.
+        draws = range(1 if ordered else check_int("splits", splits, 1))  # Time has one order.
         options: dict[str, Any] = {"groups": groups, "ordered": ordered}
         subsets = [split_rows(rows, fractions, random_state=seed + k, **options) for k in draws]
     else:
-        unit = units_of(None if groups is None else group_codes(groups, rows), rows)
-        fold = draw_folds(unit, whole("splits", splits, 2), ordered, seed)
-        subsets = [np.where(fold == k, "test", "train") for k in range(fold.max() + 1)]
+        folds = Folds.draw(units_of(groups, rows), check_int("splits", splits, 2), ordered, seed)
+        subsets = list(np.where(folds.held, "test", "train"))
     if not subsets or not all({"train", "test"} <= set(subset) for subset in subsets):
         raise ValueError("Every split needs training rows and test rows.")
     return subsets
@@ -118,20 +87,15 @@ def _subsets(
 def _fit_predict(
     model: Any, x: pd.DataFrame, y: pd.DataFrame, groups: ArrayLike | None, subset: AnyArray
 ) -> Floats:
-    """Other libraries' models get one target at a time, without its gaps."""
-    parts = [y] if isinstance(model, Regressor) else [y[[name]] for name in y.columns]
-    fitted = (
-        fit_on(
-            model,
-            x,
-            p.squeeze(axis=1),
-            p.notna().any(axis=1).to_numpy(),
-            groups=groups,
-            subset=subset,
+    """A model that knows no `subset` gets one target at a time, without its gaps."""
+    parts = [y] if has_fit_parameter(model, "subset") else [y[[name]] for name in y.columns]
+    columns = []
+    for part in parts:
+        rows = part.notna().any(axis=1).to_numpy()
+        columns.append(
+            fit_on(model, x, part.squeeze(axis=1), rows, groups=groups, subset=subset).predict(x)
         )
-        for p in parts
-    )
-    return np.column_stack([each.predict(x) for each in fitted])
+    return np.column_stack(columns)
 
 
 def _diagnostics(x: pd.DataFrame, y: pd.DataFrame) -> dict[str, LeastSquares]:

@@ -9,29 +9,39 @@ import numpy as np
 import pandas as pd
 
 from manyfit.arrays import Bools, Floats
-from manyfit.base import Regressor
-from manyfit.regressor import NetRegressor
-from manyfit.study.columns import Column, position, with_values
-from manyfit.sweep import NetSweep
-from manyfit.training.settings import real, whole
+from manyfit.data.names import NameOrNumber, position
+from manyfit.data.streams import sample_rows
+from manyfit.model.ensemble import Ensemble
+from manyfit.model.model import Model, as_model
+from manyfit.options import check_float, check_int
 
 _MOST_ROWS, _MOST_NETWORKS = 500, 200  # a sample of this size settles an importance
 
 
-def base_condition(model: Regressor, base: Any = None) -> Floats:
+def base_condition(model: Model, base: Any = None) -> Floats:
     """The training row nearest the medians, with what `base` names replaced.
 
     The medians themselves may lie where there are no data.
     """
-    x = model._training.x
+    x, names = model.training.x, model.schema.feature_names
     spread = np.where(np.ptp(x, axis=0) > 0, x.std(axis=0), 1)
-    row = x[np.square((x - np.median(x, axis=0)) / spread).sum(axis=1).argmin()]
-    return with_values(row, {} if base is None else base, model._input_names)
+    row = x[np.square((x - np.median(x, axis=0)) / spread).sum(axis=1).argmin()].copy()
+    if base is not None and not hasattr(base, "items"):
+        if np.shape(base) != row.shape:
+            raise ValueError(f"Give a value for each of {names}, or a dict with some of them.")
+        base = dict(enumerate(base))
+    for column, value in model.schema.as_features({} if base is None else dict(base)).items():
+        row[column] = value
+    if not np.isfinite(row).all():
+        raise ValueError(f"The value of {names[np.isfinite(row).argmin()]!r} must be finite.")
+    return np.asarray(row)
 
 
 def _axis(values: Floats, points: int, extend: float) -> Floats:
-    reach = real("extend", extend) * np.ptp(values)
-    return np.linspace(values.min() - reach, values.max() + reach, whole("points", points, 2, 1000))
+    reach = check_float("extend", extend) * np.ptp(values)
+    return np.linspace(
+        values.min() - reach, values.max() + reach, check_int("points", points, 2, 1000)
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,10 +52,10 @@ class Effects:
 
 
 def effect_curves(
-    model: Regressor,
+    model: Any,
     base: Any = None,
     *,
-    inputs: Sequence[Column] | None = None,
+    inputs: Sequence[NameOrNumber] | None = None,
     points: int = 20,
     coverage: float | None = 0.9,
 ) -> Effects:
@@ -54,7 +64,8 @@ def effect_curves(
     In the ranking, `steepest` is the largest slope along the curve, in target units per standard
     deviation of the input, and `span` is the curve's height. `coverage=None` skips the intervals.
     """
-    x, names, row = model._training.x, model._input_names, base_condition(model, base)
+    model = as_model(model)
+    x, names, row = model.training.x, model.schema.feature_names, base_condition(model, base)
     varying = np.flatnonzero(np.ptp(x, axis=0) > 0)
     if inputs is not None:
         varying = np.intersect1d(varying, [position(column, names) for column in inputs])
@@ -64,12 +75,12 @@ def effect_curves(
     grid = np.tile(row, (len(varying), points, 1))
     grid[np.arange(len(varying)), :, varying] = values
     grid = grid.reshape(-1, len(names))
-    predicted, outside = model._predict(grid), model._domain.outside(grid)
+    predicted, outside = model.mean(grid), model.domain.outside(grid)
     low, high = (predicted * np.nan,) * 2
     if coverage is not None:
-        low, high = model._interval(grid, real("coverage", coverage, True, below=1))
+        low, high = model.interval(grid, coverage)
     moved, curves, rankings = np.array(names)[varying], {}, {}
-    for o, output in enumerate(model._output_names):
+    for o, output in enumerate(model.schema.output_names):
         columns = {"input": moved.repeat(points), "value": values.ravel()}
         columns |= {"prediction": predicted[:, o], "low": low[:, o], "high": high[:, o]}
         curves[output] = pd.DataFrame(columns | {"outside": outside})
@@ -93,12 +104,19 @@ class Surface:
 
 
 def surface(
-    model: Regressor, x: Column, y: Column, base: Any = None, *, points: int = 50, extend: float = 0
+    model: Any,
+    x: NameOrNumber,
+    y: NameOrNumber,
+    base: Any = None,
+    *,
+    points: int = 50,
+    extend: float = 0,
 ) -> Surface:
     """Move two inputs together. `extend` goes past each end by that share of the range."""
-    names, row = model._input_names, base_condition(model, base)
+    model = as_model(model)
+    names, row = model.schema.feature_names, base_condition(model, base)
     pair = [position(x, names), position(y, names)]
-    data = model._training.x[:, pair]
+    data = model.training.x[:, pair]
     if pair[0] == pair[1] or not np.ptp(data, axis=0).all():
         raise ValueError(f"A surface needs two different inputs that vary, not {x!r} and {y!r}.")
     axes = [
@@ -107,39 +125,36 @@ def surface(
     ]
     grid = np.tile(row, (points * points, 1))
     grid[:, pair] = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, 2)
-    heights = model._predict(grid).T.reshape(-1, points, points)
-    outside = model._domain.outside(grid).reshape(points, points)
-    predicted = dict(zip(model._output_names, heights, strict=True))
+    heights = model.mean(grid).T.reshape(-1, points, points)
+    outside = model.domain.outside(grid).reshape(points, points)
+    predicted = dict(zip(model.schema.output_names, heights, strict=True))
     return Surface(axes[0], axes[1], predicted, outside, data, pd.Series(row, names))
 
 
-def importance(model: NetRegressor | NetSweep) -> pd.DataFrame:
+def importance(model: Any) -> pd.DataFrame:
     """How far the prediction moves for one standard deviation of each input, in target units.
 
     It is the root mean square of the slope over the training rows, so it holds at any depth.
-    `importance` is the model's own; `sd`, `min` and `max` are over its networks.
+    `importance` is the model's own; `sd`, `min` and `max` are over its networks, if
+    it is an average of networks.
     """
-    if not isinstance(model, NetRegressor | NetSweep):
-        raise ValueError(f"importance needs a NetRegressor or a NetSweep, not {model!r}.")
-    ensemble = (model._winner if isinstance(model, NetSweep) else model)._ensemble
-    x = model._training.x
-    some, shares = x[:: -(-len(x) // _MOST_ROWS)], ensemble.network_shares[:_MOST_NETWORKS]
-    shares = (shares / shares.sum(axis=0))[..., None]
-    together, sizes = 0.0, []
-    for network, share in zip(islice(ensemble, len(shares)), shares, strict=True):
-        slopes = network.input_gradient(some) * x.std(axis=0)
-        together = together + share * slopes
-        sizes.append(np.sqrt(np.square(slopes).mean(axis=0)))
-    each = np.where(shares > 0, sizes, np.nan)  # (networks, outputs, inputs)
-    own = np.sqrt(np.square(together).mean(axis=0))
-    columns = {
-        "importance": own,
-        "share": own / np.maximum(own.sum(axis=1, keepdims=True), 1e-300),
-        "sd": np.sqrt((shares * (sizes - (shares * sizes).sum(axis=0)) ** 2).sum(axis=0)),
-        "min": np.nanmin(each, axis=0),
-        "max": np.nanmax(each, axis=0),
-    }
-    index = pd.MultiIndex.from_product([model._output_names, model._input_names])
+    model = as_model(model)
+    x, function = model.training.x, model.function
+    some = x[sample_rows(len(x), _MOST_ROWS)]
+
+    def size(slopes: Floats) -> Floats:
+        return np.asarray(np.sqrt(np.square(slopes * x.std(axis=0)).mean(axis=0)))
+
+    own = size(function.slopes(some))
+    columns = {"importance": own, "share": own / np.maximum(own.sum(axis=1, keepdims=True), 1e-300)}
+    columns |= dict.fromkeys(("sd", "min", "max"), own * np.nan)
+    if isinstance(function, Ensemble):
+        shares = function.network_shares[:_MOST_NETWORKS, :, None]
+        sizes = np.array([size(net.input_gradient(some)) for net in islice(function, len(shares))])
+        shares, each = shares / shares.sum(axis=0), np.where(shares > 0, sizes, np.nan)
+        columns["sd"] = np.sqrt((shares * (sizes - (shares * sizes).sum(axis=0)) ** 2).sum(axis=0))
+        columns |= {"min": np.nanmin(each, axis=0), "max": np.nanmax(each, axis=0)}
+    index = pd.MultiIndex.from_product([model.schema.output_names, model.schema.feature_names])
     table = pd.DataFrame({name: values.ravel() for name, values in columns.items()}, index)
     table = table.rename_axis(["output", "input"])
     return table.sort_values(["output", "importance"], ascending=[True, False])

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import has_fit_parameter
 
-from manyfit.arrays import Bools
+from manyfit.arrays import Bools, Floats, Ints
+from manyfit.data.splits import Folds
 
 
 def fit_on(estimator: Any, X: Any, y: Any, rows: Bools, **per_row: Any) -> Any:
@@ -21,4 +21,20 @@ def fit_on(estimator: Any, X: Any, y: Any, rows: Bools, **per_row: Any) -> Any:
         for name, values in per_row.items()
         if values is not None and (name == "sample_weight" or has_fit_parameter(estimator, name))
     }
-    return clone(estimator).fit(_safe_indexing(X, at), _safe_indexing(y, at), **params)
+    return clone(estimator).fit(_rows(X, at), _rows(y, at), **params)
+
+
+def out_of_fold(
+    estimator: Any, X: Any, y: Any, folds: Folds, among: Bools | None = None, **per_row: Any
+) -> Floats:
+    """Each row's prediction, (rows, outputs), by a clone fitted on the other rows `among` these."""
+
+    def without(_: int, held: Bools) -> Any:
+        rest = ~held if among is None else among & ~held
+        return fit_on(estimator, X, y, rest, **per_row).predict(_rows(X, np.flatnonzero(held)))
+
+    return folds.predict(without, np.shape(y)[1] if np.ndim(y) > 1 else 1)
+
+
+def _rows(table: Any, at: Ints) -> Any:
+    return table.iloc[at] if hasattr(table, "iloc") else table[at]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from manyfit.arrays import Floats
-from manyfit.study.columns import position
+from manyfit.data.names import position
 
 _PRIORITY = 100.0  # of a target or range over "max" and "min"
 

@@ -9,13 +9,11 @@ import pandas as pd
 from scipy.optimize import differential_evolution
 
 from manyfit.arrays import Bools, Floats
-from manyfit.base import Regressor
-from manyfit.study.columns import position
+from manyfit.data.names import position
+from manyfit.data.streams import RandomState, resolve_seed, sample_rows
+from manyfit.model.model import Model, as_model
+from manyfit.options import check_float
 from manyfit.study.goals import Goals, span
-from manyfit.tables.cells import text_of
-from manyfit.tables.names import plain
-from manyfit.training.settings import one_of, real
-from manyfit.training.streams import RandomState, resolve_seed
 
 # A search ends at the edge of whatever it is allowed, so it gets less than `outside_data` allows.
 _REACH = 0.6
@@ -27,13 +25,14 @@ class Optimum:
     settings: pd.Series
     predicted: pd.DataFrame  # per output: prediction, low, high, and whether its goal is met
     window: pd.DataFrame  # per input: low and high, between which all may move at once
-    nearest: pd.DataFrame  # real rows, by their position in the data
+    nearest: pd.DataFrame  # real rows, by their ids
     outside_data: bool
+    warnings: list[str]  # reasons not to act on these settings
     loss: float  # lower is better; comparable between calls with the same model and goals
 
 
 def optimize(
-    model: Regressor,
+    model: Any,
     goals: Any = "max",
     *,
     bounds: Mapping[Any, Any] | None = None,
@@ -62,14 +61,18 @@ def optimize(
     tolerance : float
         The window holds settings that are worse by at most this share of the interval's half-width.
     """
-    data, names = model._training, model._input_names
-    wanted = Goals.parse(goals, weights, model._output_names, data.y)
-    coverage, tolerance = real("coverage", coverage, True, below=1), real("tolerance", tolerance)
-    boxes = _boxes(model, bounds or {}, dict(fixed or {}))
-    rng, domain = np.random.default_rng(resolve_seed(random_state)), model._domain
+    model = as_model(model)
+    data, names = model.training, model.schema.feature_names
+    wanted = Goals.parse(goals, weights, model.schema.output_names, data.y)
+    coverage, tolerance = (
+        check_float("coverage", coverage, True, below=1),
+        check_float("tolerance", tolerance),
+    )
+    boxes = _boxes(model, bounds or {}, fixed or {})
+    rng, domain = np.random.default_rng(resolve_seed(random_state)), model.domain
 
     def loss(x: Floats) -> Floats:
-        own = wanted.loss(model._predict(x))
+        own = wanted.loss(model.mean(x))
         if not stay_in_data:
             return own
         excess = domain.remoteness(x) - _REACH
@@ -81,49 +84,60 @@ def optimize(
     if outside and stay_in_data:
         raise ValueError(
             "There are no data near any settings with those bounds and fixed values. Loosen them, "
-            "or allow extrapolation (--extrapolate, or stay_in_data=False in Python)."
+            "or allow extrapolation (`stay_in_data=False`)."
         )
-    predicted, (lowest, highest) = model._predict(best[None]), model._interval(best[None], coverage)
-    slack = np.maximum(tolerance * (highest - lowest)[0] / 2, 1e-6 * wanted.unit)
+    predicted, (lowest, highest) = model.mean(best[None]), model.interval(best[None], coverage)
+    slack = np.fmax(tolerance * (highest - lowest)[0] / 2, 1e-6 * wanted.unit)
 
     def nearly_as_good(x: Floats) -> Bools:
-        worse = wanted.shortfall(model._predict(x)) - wanted.shortfall(predicted)
+        worse = wanted.shortfall(model.mean(x)) - wanted.shortfall(predicted)
         good = (worse <= slack).all(axis=1)
         return np.asarray(good & ~domain.outside(x) if stay_in_data else good)
 
     columns = {"prediction": predicted[0], "low": lowest[0], "high": highest[0]}
     met = wanted.miss(predicted)[0] <= np.maximum(slack, 1e-3 * wanted.unit)
+    warnings = [f"{t}: {v}" for t, v in model.verdicts.items() if not v.startswith("Useful")]
+    warnings += ["There are no data near these settings."] * outside
+    warnings += [
+        f"The goal for {model.schema.output_names[o]} is out of reach."
+        for o in np.flatnonzero(~met)
+    ]
     rows = domain.nearest(best, _NEAREST)
     nearest = pd.DataFrame(
         np.c_[data.x[rows], data.y[rows]],
-        pd.Index(data.first_listed()[rows], name="row"),
-        [*names, *model._output_names],
+        pd.Index(data.ids_of(rows), name="row"),
+        [*names, *model.schema.output_names],
     )
     return Optimum(
         pd.Series(best, names),
-        pd.DataFrame(columns | {"goal_met": met}, model._output_names),
+        pd.DataFrame(columns | {"goal_met": met}, model.schema.output_names),
         pd.DataFrame(_window(nearly_as_good, best, low, high, rng).T, names, ["low", "high"]),
         nearest,
         outside,
+        warnings,
         float(wanted.loss(predicted)[0]),
     )
 
 
 def _boxes(
-    model: Regressor, bounds: Mapping[Any, Any], fixed: dict[Any, Any]
+    model: Model, bounds: Mapping[Any, Any], fixed: Mapping[Any, Any]
 ) -> list[tuple[Floats, Floats]]:
     """The space to search: one box for each combination of levels that the data have."""
-    x, names = model._training.x, model._input_names
-    flags, allowed = [], np.ones(len(x), bool)
-    for name, levels in model._choices.items():
-        flags += [names.index(f"{name}={level}") for level in levels]
-        if name in fixed:
-            level = one_of(name, plain(text_of(fixed.pop(name))), levels)
-            allowed &= x[:, names.index(f"{name}={level}")] == 1
+    x, features, names = model.training.x, model.schema.features, model.schema.feature_names
+    given = model.schema.as_features(fixed)
+    if past := [column.name for i, column in enumerate(features) if column.lag and i not in given]:
+        raise ValueError(
+            f"This model has lags: it follows a process in time. Past values such as {past[0]!r} "
+            "are no settings, so each must be fixed."
+        )
+    flags = [i for i, column in enumerate(features) if column.levels]
+    allowed = np.all([x[:, i] == given[i] for i in flags if i in given], axis=0) & np.ones(
+        len(x), bool
+    )
     if not allowed.any():
         raise ValueError("No training row has that combination of levels.")
     combinations = np.unique(x[allowed][:, flags], axis=0) if flags else [()]
-    return [_box(x, names, bounds, fixed | dict(zip(flags, c, strict=True))) for c in combinations]
+    return [_box(x, names, bounds, given | dict(zip(flags, c, strict=True))) for c in combinations]
 
 
 def _box(
@@ -153,7 +167,7 @@ def _search(
         return x
 
     size = int(np.clip(10 * free.sum(), 30, 100))
-    rows = rows[:: -(-len(rows) // 2000)]
+    rows = rows[sample_rows(len(rows), 2000)]
     drawn = rng.uniform(low, high, (size, len(low)))
     near = rows[rng.integers(len(rows), size=size)] * 0.95 + drawn * 0.05
     first = np.vstack([rows[np.argsort(loss(rows))[: size // 2]], near, drawn[: size // 2]])

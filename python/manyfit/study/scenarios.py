@@ -9,10 +9,11 @@ from numpy.typing import ArrayLike
 from scipy.optimize import nnls
 
 from manyfit.arrays import Bools, Floats
-from manyfit.study.columns import inputs_frame, position, targets_frame
-from manyfit.study.fitting import fit_on
+from manyfit.data.checks import inputs_frame, one_per_row, targets_frame
+from manyfit.data.names import position
+from manyfit.data.splits import Folds
+from manyfit.study.fitting import out_of_fold
 from manyfit.study.scoring import scores
-from manyfit.training.splits import one_per_row
 
 _MOST_LEVELS = 200
 
@@ -40,18 +41,18 @@ def hold_out(
     levels = pd.unique(labels).tolist() if levels is None else list(levels)
     if len(levels) > _MOST_LEVELS:
         raise ValueError(f"by has {len(levels)} levels, each a fit. Name up to {_MOST_LEVELS}.")
-    tables = {}
-    for level in levels:
-        held = labels == level
+    folds = Folds(np.array([labels == level for level in levels]))
+    for level, held in zip(levels, folds.held, strict=True):
         if not held.any() or held.all():
             raise ValueError(
                 f"Level {level!r} must mark some rows and not all, but has {held.sum()}."
             )
-        model = fit_on(estimator, x, targets.squeeze(axis=1), ~held, **fit_params)
+    predicted, tables = out_of_fold(estimator, x, targets.squeeze(axis=1), folds, **fit_params), {}
+    for level, held in zip(levels, folds.held, strict=True):
         rest, own = x[~held], x[held]
         beyond = (own.min() < rest.min()) | (own.max() > rest.max())
         inside = not beyond.any() and _in_hull(own.to_numpy(), rest.to_numpy()).all()
-        table = tables[level] = scores(targets[held], model.predict(own)).loc["all"].copy()
+        table = tables[level] = scores(targets[held], predicted[held]).loc["all"].copy()
         table.insert(0, "kind", "interpolation" if inside else "extrapolation")
         table.insert(1, "beyond", ", ".join(x.columns[beyond]))
     return pd.concat(tables, names=["level", "output"]).drop(columns="q2")

@@ -4,10 +4,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from manyfit import metrics
-from manyfit.study.columns import targets_frame
-from manyfit.training.splits import one_per_row
-from manyfit.validation import check_weights
+from manyfit.data.checks import as_floats, check_weights, one_per_row, targets_frame
+from manyfit.model import metrics
 
 
 def scores(
@@ -24,7 +22,7 @@ def scores(
     With `n_weights`, the training rows get `df` and `bic`. Without `subset`, all rows are "all",
     and count as training rows.
     """
-    predicted = np.asarray(predicted, dtype=np.float64)
+    predicted = as_floats(predicted, "predicted")
     rows = len(predicted)
     observed, predicted = targets_frame(y, rows), predicted.reshape(rows, -1)
     if predicted.shape != observed.shape:
@@ -37,7 +35,7 @@ def scores(
     for label in sorted(pd.unique(labels).tolist(), key=lambda label: order.get(label, 3)):
         own = (labels == label) & (weight > 0)
         values = observed.to_numpy()[own]
-        found = metrics.by_output(values, predicted[own], weight[own], limits)
+        found = metrics.score_table(values, predicted[own], weight[own], limits)
         counts = (~np.isnan(values) & ~np.isnan(predicted[own])).sum(axis=0)
         table = tables[label] = pd.DataFrame({"rows": counts} | found, index=observed.columns)
         table["q2"] = table["r2"] if label == "test" else np.nan

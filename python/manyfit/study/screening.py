@@ -5,11 +5,12 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import stats
 
-from manyfit.study.columns import Column, inputs_frame, position
-from manyfit.training.settings import real
+from manyfit.data.checks import inputs_frame
+from manyfit.data.names import NameOrNumber, position
+from manyfit.options import check_float
 
 
-def partial_correlations(table: ArrayLike, of: Column | None = None) -> pd.DataFrame:
+def partial_correlations(table: ArrayLike, of: NameOrNumber | None = None) -> pd.DataFrame:
     """The correlation `r` of each pair of columns, with all the others held constant.
 
     A small `p` means that they are correlated. The index is the pair or, given `of`, the other
@@ -51,7 +52,7 @@ def extreme_rows(table: ArrayLike, limit: float = 3.5) -> pd.DataFrame:
     # Where most values are equal the MAD is 0, and the mean deviation stands in.
     spread = np.where(spread > 0, spread, np.sqrt(np.pi / 2) * np.abs(off).mean(axis=0))
     z = off / np.where(spread > 0, spread, 1)
-    rows, columns = np.nonzero(np.abs(z) > real("limit", limit, positive=True))
+    rows, columns = np.nonzero(np.abs(z) > check_float("limit", limit, positive=True))
     cells = {
         "column": frame.columns[columns],
         "value": values[rows, columns],

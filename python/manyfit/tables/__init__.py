@@ -1,1 +1,1 @@
-"""Users' tables."""
+"""Reading files, and nothing else."""

@@ -7,38 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-# What spreadsheets, plant historians and people write where there is no value.
-MARKS = (
-    *("#N/A", "#VALUE!", "#DIV/0!", "#REF!", "#NUM!", "#NAME?", "#NULL!", "#NV", "#WERT!"),
-    *(
-        "NA",
-        "N/A",
-        "n.a.",
-        "NaN",
-        "null",
-        "None",
-        "nd",
-        "n.d.",
-        "missing",
-        "-",
-        "--",
-        "–",
-        "—",
-        "?",
-    ),
-    *("Bad", "Bad Input", "Bad Data", "No Data", "I/O Timeout", "Shutdown", "Comm Fail"),
-    *("Calc Failed", "Scan Off", "Pt Created", "Configure", "Intf Shut", "Not Connect"),
-)
+from manyfit.data.names import text_of
+
 _GAPS = " \u00a0\u202f'\u2019"  # between thousands
-
-
-def text_of(cell: object) -> str:
-    """Without stray spaces. Commas alone are what a second save leaves of empty fields."""
-    if pd.isna(cell):
-        return ""
-    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15:
-        cell = int(cell)
-    return " ".join(str(cell).replace("\u200b", "").replace("\ufeff", "").split()).rstrip(", ")
 
 
 def _pattern(decimal: str) -> re.Pattern[str]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from manyfit.arrays import AnyArray, Bools
+from manyfit.data.columns import unit_in
 from manyfit.tables.cells import looks_numeric
 
 _MOST_HEADER_ROWS = 4
@@ -16,7 +17,6 @@ UNIT = re.compile(
     r"|[CFKht]|barg|psi[ag]?|rpm|min|sec|hrs?|ppm|ppb|cm|um|nm|pH|cP|mm ?Hg|days?|units?|m[23]",
     re.IGNORECASE,
 )
-_UNIT_IN_NAME = re.compile(r"(?:\s|\))[(\[]([^()\[\]]+)[)\]]$")  # not the CO of "sensor(CO)"
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def find_layout(
     rows = _header_rows(above, used)
     if header is not None:
         if header > len(head):
-            raise ValueError(f"header={header} is past the rows where a table can start.")
+            raise ValueError(f"`header={header}` is past the rows where a table can start.")
         rows = [header - 1] if header else []
         first = max(first, header)
     elif not rows and words[first]:  # Names that are mostly numbers, such as wavelengths.
@@ -88,8 +88,7 @@ def _names(rows: AnyArray) -> tuple[dict[int, str], dict[int, str]]:
         if stated and np.mean([bool(UNIT.fullmatch(cell)) for cell in stated.values()]) >= 0.5:
             rows, units = rows[:1], {i: cell.strip("()[]") for i, cell in stated.items()}
     names = {i: " ".join(filter(None, cells)) for i, cells in enumerate(rows.T) if any(cells)}
-    inside = {i: found[1] for i, name in names.items() if (found := _UNIT_IN_NAME.search(name))}
-    return names, inside | units
+    return names, {i: unit_in(name) for i, name in names.items()} | units
 
 
 def _listed_names(above: AnyArray, columns: list[int]) -> dict[int, str]:

@@ -2,21 +2,22 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from manyfit.tables.cells import MARKS, Spelling, choose_decimal, text_of
+from manyfit.data.columns import Missing, missing_codes
+from manyfit.data.names import MARKS, find_column, matches
+from manyfit.data.schema import Schema
+from manyfit.tables.cells import Spelling, choose_decimal
 from manyfit.tables.layout import Layout, find_layout
-from manyfit.tables.names import matches
 from manyfit.tables.sources import WHITESPACE, TextFile, Worksheet, worksheets
 from manyfit.tables.tidying import Reading, tidy
 
 MOST_TEXT_BYTES, MOST_WORKBOOK_BYTES = 2**30, 100 * 2**20
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
-
-Missing = str | float | Iterable[str | float] | None
 
 
 def read_table(
@@ -76,8 +77,7 @@ def read(
     most = MOST_WORKBOOK_BYTES if is_workbook else MOST_TEXT_BYTES
     if (size := path.stat().st_size) > most:
         raise ValueError(f"{path} has {size:,} bytes, and the limit for its kind is {most:,}.")
-    stated = [missing] if isinstance(missing, str | int | float) else list(missing or ())
-    marks = [*MARKS, *map(text_of, stated)]
+    marks = [*MARKS, *missing_codes(missing)]
     try:
         sources = worksheets(path) if is_workbook else {"": TextFile(path, separator)}
         name, layout = _choose_sheet(
@@ -89,7 +89,7 @@ def read(
         if doubtful and not decimal:
             raise ValueError(
                 f"The mark in {doubtful!r} could be a decimal mark or part off thousands. "
-                "Say which mark is the decimal one (--decimal, or decimal= in Python)."
+                "Say which mark is the decimal one (`decimal=`)."
             )
         spelling = Spelling(decimal or chosen, frozenset(mark.lower() for mark in marks))
         reading = tidy(source, layout, spelling, marks, text, cases)
@@ -99,9 +99,21 @@ def read(
     if not layout.names:
         reading.notes.append("No row holds a name for each column, so the columns are numbered.")
     if layout.joined:
-        reading.notes.append("The names are joined from several rows (--header picks one).")
+        reading.notes.append("The names are joined from several rows (`header=` picks one).")
     if spelling.decimal == ",":
         reading.notes.append("Commas are decimal marks.")
+    return reading
+
+
+def read_cases(
+    path: Path, schema: Schema, missing: Missing, text: Sequence[str], **options: Any
+) -> Reading:
+    """Rows for a model to predict, read as its schema says."""
+    missing, text = (*missing_codes(missing), *schema.missing), (*text, *schema.levels)
+    reading = read(path, schema.sources, missing=missing, text=text, cases=True, **options)
+    for name in schema.sources:
+        if fault := reading.faults.get(find_column(name, reading.table.columns, partly=False)):
+            raise ValueError(fault)
     return reading
 
 
@@ -130,7 +142,5 @@ def _choose_sheet(
         n for n, t in tables.items() if all(matches(w, list(t.names.values())) for w in wanted)
     ]
     if len(chosen := fitting or list(tables)) > 1:
-        raise ValueError(
-            f"Sheets {chosen} each hold a table. Name one (--sheet, or sheet= in Python)."
-        )
+        raise ValueError(f"Sheets {chosen} each hold a table. Name one (`sheet=`).")
     return chosen[0], tables[chosen[0]]

@@ -17,7 +17,8 @@ from charset_normalizer import from_path
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
 from manyfit.arrays import AnyArray
-from manyfit.tables.cells import looks_numeric, text_of
+from manyfit.data.names import text_of
+from manyfit.tables.cells import looks_numeric
 
 WHITESPACE = " "
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]

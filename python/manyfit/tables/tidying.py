@@ -4,16 +4,20 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from manyfit.arrays import Floats, Ints
-from manyfit.tables.cells import MARKS, Spelling, looks_numeric, text_of
+from manyfit.data.checks import as_frame
+from manyfit.data.columns import Missing, as_numbers, missing_codes
+from manyfit.data.names import MARKS, find_column, is_numeric, text_of
+from manyfit.tables.cells import Spelling, looks_numeric
 from manyfit.tables.layout import UNIT, Layout
-from manyfit.tables.names import find_column
 from manyfit.tables.sources import WHITESPACE, TextFile, Worksheet
 from manyfit.tables.trimming import foreign_rows
+from manyfit.words import rows_in_words
 
 _CODE = re.compile(r"-?9{3,}(\.9+)?|-99(\.9+)?|-[1-9]00+")
 
@@ -21,7 +25,7 @@ _CODE = re.compile(r"-?9{3,}(\.9+)?|-99(\.9+)?|-[1-9]00+")
 @dataclass(eq=False)
 class Reading:
     table: pd.DataFrame
-    rows: Ints  # each row's number in the file, from 1
+    rows: Ints  # each row's id: its number in the file, from 1, or its position in a DataFrame
     source: str
     notes: list[str] = field(default_factory=list)
     faults: dict[str, str] = field(default_factory=dict)  # by column: why it cannot be used
@@ -73,11 +77,7 @@ def tidy(
         own = cells.loc[table.index, i].map(text_of).astype("str")
         columns[name] = own.mask((own == "") | (own.str.startswith("#") & own.isin(MARKS))).array
         if i in numeric and name not in as_text:
-            reading.faults[name] = (
-                f"Column {name!r} holds numbers, but row {bad.index[0] + 1} has {bad.iloc[0]!r}. "
-                "Mend the cell, or say that it means no value (--missing, or missing= in Python), "
-                "or keep the column as text (--text, or text=)."
-            )
+            reading.faults[name] = _stray_text(name, bad.index[0] + 1, bad.iloc[0])
     reading.table = pd.DataFrame(columns, copy=False)
     units = {
         name: suffixes.get(i) or layout.units.get(i)
@@ -87,6 +87,41 @@ def tidy(
     if source.separator == WHITESPACE and isinstance(source, TextFile):
         _check_alignment(cells.loc[table.index, positions[-1]])
     return reading
+
+
+def from_frame(frame: Any, missing: Missing, text: Sequence[str]) -> Reading:
+    """A table that is already in memory, held to the rules for a file's columns."""
+    table, codes = as_frame(frame), (*MARKS, *missing_codes(missing))
+    if (
+        isinstance(table.index, pd.DatetimeIndex)
+        and (name := table.index.name or "timestamp") not in table
+    ):
+        table = table.rename_axis(name).reset_index()
+    as_text, columns = {find_column(name, table.columns) for name in text}, {}
+    reading = Reading(table, np.arange(len(table)), "a table")
+    for name, cells in table.reset_index(drop=True).items():
+        columns[name] = (
+            cells.map(text_of).astype("str").replace("", np.nan)
+            if name in as_text or not is_numeric(cells)
+            else cells
+        )
+        if name in as_text or not (is_numeric(cells) or pd.api.types.is_string_dtype(cells.dtype)):
+            continue
+        numbers, stray = as_numbers(cells, codes)
+        if not len(stray):
+            columns[name] = _numbers(reading, name, numbers.to_numpy(), [])
+        elif numbers.count() > len(stray):
+            reading.faults[name] = _stray_text(name, stray.index[0], stray.iloc[0])
+    reading.table = pd.DataFrame(columns)
+    reading.table.attrs["units"] = table.attrs.get("units", {})
+    return reading
+
+
+def _stray_text(name: str, row: int, cell: str) -> str:
+    return (
+        f"Column {name!r} holds numbers, but row {row} has {cell!r}. Mend the cell, or say that it "
+        "means no value (`missing=`), or keep the column as text (`text=`)."
+    )
 
 
 def _take_unit(cells: pd.DataFrame, i: int) -> str | None:
@@ -115,7 +150,7 @@ def _numbers(reading: Reading, name: str, values: Floats, codes: list[float]) ->
     elif code := _likely_code(values):
         reading.doubts[name] = (
             f"Column {name!r} has {code}, far from its other values. If that means no value, "
-            f"say so (--missing={code}, or missing= in Python)."
+            f"say so (`missing={code}`)."
         )
     return values
 
@@ -175,12 +210,3 @@ def _unique(names: list[str]) -> list[str]:
             seen[name] += 1
         found.append(name if seen[name] == 1 else numbered)
     return found
-
-
-def listing(items: Sequence[object], most: int = 6) -> str:
-    more = f" and {len(items) - most} more" if len(items) > most else ""
-    return ", ".join(map(str, items[:most])) + more
-
-
-def rows_in_words(numbers: Sequence[int]) -> str:
-    return f"row{'s' * (len(numbers) > 1)} {listing(numbers)}"

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from manyfit.arrays import Floats, Ints
-from manyfit.backends.batch import SOLVERS, TRAIN, Batch, Results
+from manyfit.arrays import TRAIN, Floats, Ints
+from manyfit.backends.batch import SOLVERS, Batch, Results
 from manyfit.backends.jit import monitor
 from manyfit.backends.jit.monitor import CONVERGED, GRADIENT, NONE
 from manyfit.backends.jit.pack import NO, ZERO, kernel

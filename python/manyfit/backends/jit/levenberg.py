@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from manyfit.arrays import Floats, Ints
-from manyfit.backends.batch import DIVERGED, SOLVERS, TRAIN, Batch, Results
+from manyfit.arrays import TRAIN, Floats, Ints
+from manyfit.backends.batch import DIVERGED, SOLVERS, Batch, Results
 from manyfit.backends.jit import dual, monitor, penalty, primal
 from manyfit.backends.jit.monitor import CONVERGED, DAMPING, EPOCH, GRADIENT, NONE
 from manyfit.backends.jit.pack import YES, kernel

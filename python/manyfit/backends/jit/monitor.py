@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from manyfit.arrays import Floats, Ints
-from manyfit.backends.batch import DIVERGED, ROLES, STOPS, TRAIN, VALIDATION, Batch, Results
+from manyfit.arrays import ROLES, TRAIN, VALIDATION, Floats, Ints
+from manyfit.backends.batch import DIVERGED, STOPS, Batch, Results
 from manyfit.backends.jit.pack import kernel, view
 from manyfit.backends.jit.passes import block_of, errors
 from manyfit.backends.jit.tiles import copy, fill, sum_of

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from manyfit.arrays import Floats, Ints
+from manyfit.backends.activations import ACTIVATIONS
 from manyfit.backends.batch import Batch
 from manyfit.backends.jit.pack import (
     LANES,
@@ -37,7 +38,6 @@ from manyfit.backends.jit.workspace import (
     UNITS,
     Pass,
 )
-from manyfit.network import ACTIVATIONS
 
 IDENTITY, TANH, LOGISTIC = map(list(ACTIVATIONS).index, ("identity", "tanh", "logistic"))
 LN2 = math.log(2)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from manyfit.arrays import Floats, Ints
-from manyfit.backends.batch import ROLES, SOLVERS, TRAIN, Batch
+from manyfit.arrays import ROLES, TRAIN, Floats, Ints
+from manyfit.backends.batch import SOLVERS, Batch
 from manyfit.backends.jit.tiles import STEP
 
 BLOCK = 256  # rows

@@ -1,0 +1,1 @@
+"""A table becomes an Analysis: inputs, split, fit, verdict, report."""

@@ -1,0 +1,142 @@
+"""What `analyze` returns, and the result folder."""
+
+import html
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from manyfit import __version__, files
+from manyfit.analysis.assessment import COVERAGE, MODEL, Judgement
+from manyfit.analysis.intake import Intake
+from manyfit.analysis.summary import lines, notes_on, ranking
+from manyfit.estimators.saved import saved_text
+from manyfit.estimators.sweep import NetSweep
+from manyfit.estimators.table import TableModel
+from manyfit.model.model import Model
+from manyfit.words import labelled
+
+RESULTS = ("runs.csv", "report.html", "model.json")
+
+
+class Caller(NamedTuple):
+    """How to repeat the call, and how a message names an option to whoever made it."""
+
+    command: str
+    reword: Callable[[str], str] = str
+
+
+def check_folder(folder: Path, force: bool, file: Path | None) -> None:
+    for name in RESULTS:
+        files.check_free(folder / name, force, *([file] if file else []))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Analysis:
+    """A fitted model with what it is worth. Print it, or show it in a notebook.
+
+    Attributes
+    ----------
+    model : Model
+    verdicts : dict of target to text
+    scores : DataFrame
+        A row per target, on unseen rows: the grade, R², and the RMSE beside the rivals'.
+    judgements : list
+        Per target, those figures and `held_out`, each unseen row with its prediction.
+    split : str
+        Which rows were unseen, and why.
+    inputs, left_out, notes
+        The columns that are inputs, why others are not, and what was done to the table.
+    estimator : TableModel
+    """
+
+    estimator: TableModel
+    intake: Intake
+    judgements: list[Judgement]
+    split: str
+    caller: Caller
+    file: Path | None
+
+    @property
+    def model(self) -> Model:
+        return self.estimator.model_
+
+    @property
+    def verdicts(self) -> dict[str, str]:
+        return dict(self.model.verdicts)
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        rows = {
+            j.target: {"grade": j.grade, "unit": j.unit, "r2": j.r2, "rmse": j.rmse[MODEL]}
+            | {f"rmse of {name}": error for name, error in j.rmse.items() if name != MODEL}
+            | {"half_width": j.half_width, "covered": np.nan if j.covered is None else j.covered}
+            for j in self.judgements
+        }
+        return pd.DataFrame.from_dict(rows, "index").rename_axis("target")
+
+    @property
+    def inputs(self) -> list[str]:
+        return self.intake.inputs
+
+    @property
+    def left_out(self) -> dict[str, str]:
+        return self.intake.left_out
+
+    @property
+    def notes(self) -> list[str]:
+        return notes_on(self.estimator, self.intake)
+
+    def facts(self) -> dict[str, Any]:
+        """Plain values, verdicts first: what the commands print as JSON."""
+        trained, reword = self.estimator.estimator_, self.caller.reword
+        fields = ("target", "unit", "grade", "verdict", "rmse", "r2", "half_width", "covered")
+        return {
+            "targets": [
+                {name: getattr(j, name) for name in fields} | {"verdict": reword(j.verdict)}
+                for j in self.judgements
+            ],
+            "split": reword(self.split),
+            "source": self.intake.reading.source,
+            "rows_read": len(self.intake.reading.table),
+            "rows_used": int(self.estimator.used_.sum()),
+            "inputs": self.inputs,
+            "left_out": self.left_out,
+            "notes": list(map(reword, self.notes)),
+            "ranking": ranking(trained) if isinstance(trained, NetSweep) else [],
+            "coverage": COVERAGE,
+            "command": self.caller.command,
+            "seed": trained.seed_,
+            "backend": trained.backend_,
+            "version": __version__,
+        }
+
+    def report(self) -> str:
+        """The page that `save` writes as report.html."""
+        from manyfit.analysis.page import render  # Matplotlib is slow to import.
+
+        return render(self)
+
+    def save(self, folder: str | os.PathLike[str], force: bool = False) -> None:
+        """Write model.json, runs.csv and report.html. Only `force` replaces an earlier result."""
+        check_folder(folder := Path(folder), force, self.file)
+        report, model = self.report(), saved_text(self.estimator)
+        folder.mkdir(parents=True, exist_ok=True)
+        with files.replacing(folder / "runs.csv") as file:
+            self.estimator.estimator_.runs_.to_csv(file, index=False)
+        files.write(folder / "report.html", report)
+        files.write(folder / "model.json", model)
+
+    def __repr__(self) -> str:
+        return "\n".join(labelled(*line) for line in lines(self.facts()))
+
+    def _repr_html_(self) -> str:
+        rows = (
+            f'<tr><th>{heading}</th><td style="text-align: left">{html.escape(text)}</td></tr>'
+            for heading, text in lines(self.facts())
+        )
+        return f"<table>{''.join(rows)}</table>"

@@ -1,0 +1,86 @@
+"""An analysis in words, for the screen, for JSON and for the report."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection import ParameterGrid
+
+from manyfit.analysis.assessment import MODEL
+from manyfit.analysis.intake import Intake
+from manyfit.estimators.sweep import NetSweep
+from manyfit.estimators.table import TableModel
+from manyfit.words import listing, rows_in_words
+
+
+def notes_on(fitted: TableModel, intake: Intake) -> list[str]:
+    """What was done to the table on the way to the model."""
+    model, reading, used = fitted.model_, intake.reading, fitted.used_
+    notes, inputs = list(reading.notes), model.schema.inputs
+    unmeasured = reading.table[intake.targets].isna().all(axis=1).to_numpy()
+    for which, why in ((unmeasured, "no target"), (~used & ~unmeasured, "too early for lags")):
+        if which.any():
+            notes.append(f"Not used, {why}: {rows_in_words(reading.rows[which].tolist())}.")
+    gaps = (
+        reading.table.loc[used, [c.name for c in inputs if not c.lag and not c.levels]].isna().sum()
+    )
+    if gaps.any():
+        where = listing([f"{name} ({count})" for name, count in gaps.items() if count], 4)
+        notes.append(
+            f"Empty cells were filled with their column's median, {gaps.sum()} in all: {where}."
+        )
+    for name, levels in model.schema.levels.items():
+        notes.append(f"{name} is text, encoded by its levels: {listing(levels)}.")
+    if past := sum(column.lag > 0 for column in inputs):
+        notes.append(f"{past} past values were added as inputs.")
+    if discounted := model.discounted_rows.tolist():
+        notes.append(
+            f"Probably gross errors: {rows_in_words(discounted)}. They did not train the model, "
+            "but count in its error."
+        )
+    return notes
+
+
+def ranking(sweep: NetSweep) -> list[dict[str, Any]]:
+    summary = sweep.summary_.sort_values("rank")
+    table = summary[["rank"]].copy()
+    for name in dict.fromkeys(
+        name for part in ParameterGrid(sweep.param_grid).param_grid for name in part
+    ):
+        if name == "hidden_layer_sizes":
+            table.insert(
+                1, "hidden", ["x".join(map(str, np.ravel(v))) or "0" for v in summary[name]]
+            )
+        else:
+            table[name] = summary[name]
+    table["weights"] = summary["n_weights"]
+    for role in ("train", "validation", "held_out", "test"):
+        if summary[f"{role}_mse"].notna().any():
+            table[f"{role}_rmse"] = np.sqrt(summary[f"{role}_mse"])
+    return list(table.assign(bic=summary["bic"]).to_dict("records"))
+
+
+def lines(facts: dict[str, Any]) -> list[tuple[str, str]]:
+    """(heading, text) for all but the ranking."""
+    found = [("Verdict", f"{each['target']}: {each['verdict']}") for each in facts["targets"]]
+    for target in facts["targets"]:
+        name, unit = target["target"], f" {target['unit']}".rstrip()
+        label = f"{name}: " if len(facts["targets"]) > 1 else ""
+        rivals = "; ".join(f"{m} {e:.4g}" for m, e in target["rmse"].items() if m != MODEL)
+        error = (
+            f"{label}{target['rmse'][MODEL]:.4g}{unit} (RMSE on unseen rows; R² {target['r2']:.3f})"
+        )
+        width = f"{label}typically ±{target['half_width']:.3g}{unit} "
+        width += f"for {facts['coverage']:.0%} of new rows"
+        if target["covered"] is not None:
+            width += f"; it held {target['covered']:.0%} of the test rows"
+        found += [("Error", error), ("Rivals", label + rivals), ("Interval", width)]
+    found += [
+        ("Split", facts["split"]),
+        ("Read", f"{facts['rows_read']} rows from {facts['source']}; used {facts['rows_used']}"),
+        ("Inputs", listing(facts["inputs"], 12)),
+    ]
+    if facts["left_out"]:
+        found.append(
+            ("Left out", "; ".join(f"{c} ({why})" for c, why in facts["left_out"].items()))
+        )
+    return found + [("Note", note) for note in facts["notes"]]

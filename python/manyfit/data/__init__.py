@@ -1,0 +1,1 @@
+"""Columns, rows, folds and random streams."""

@@ -1,0 +1,105 @@
+"""What one column is: its unit, its kind, its range and its gaps."""
+
+import re
+from collections.abc import Collection, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from manyfit.arrays import Floats
+from manyfit.data.checks import names_of
+from manyfit.data.names import is_numeric, levels_of, plain, text_of
+
+FEW_LEVELS, MOST_LEVELS = 15, 200
+_UNIT_IN_NAME = re.compile(r"(?:\s|\))[(\[]([^()\[\]]+)[)\]]$")  # not the CO of "sensor(CO)"
+
+Missing = str | float | Iterable[str | float] | None
+
+
+class Column(NamedTuple):
+    """One input or output. All but the name, unit and lag come from the training rows."""
+
+    name: str
+    unit: str = ""
+    kind: str = "real"  # or "whole", "two-valued" or "levels"
+    low: float | None = None
+    high: float | None = None
+    fill: float | None = None  # for a gap: the median
+    levels: tuple[str, ...] = ()
+    source: str = ""  # of a past value or a level's flag: the column that it is made from
+    lag: int = 0  # in rows
+    bridged: bool = False  # A gap in the source takes the value before it.
+
+    def described(self, values: "Floats | pd.Series") -> "Column":
+        if self.kind == "levels":
+            levels = tuple(sorted(set(levels_of(values))))
+            if len(levels) > MOST_LEVELS or len(values) == len(levels) > FEW_LEVELS:
+                raise ValueError(
+                    f"Column {self.name!r} is text with {len(levels):,} different values in "
+                    f"{len(values):,} rows. An input needs levels that recur, at most "
+                    f"{MOST_LEVELS}. Leave it out."
+                )
+            return self._replace(levels=levels)
+        known = np.asarray(values)[~np.isnan(values)]
+        if not known.size:
+            raise ValueError(f"Column {self.name!r} has no value in the training rows.")
+        low, high = float(known.min()), float(known.max())
+        is_two = low < high and ((known == low) | (known == high)).all()
+        kind = "two-valued" if is_two else "whole" if (known == known.round()).all() else "real"
+        return self._replace(kind=kind, low=low, high=high, fill=float(np.median(known)))
+
+    def check_unit(self, unit: str | None) -> None:
+        if unit and self.unit and _unit_key(unit) != _unit_key(self.unit):
+            raise ValueError(
+                f"{self.source or self.name!r} is in {unit}, but the model was trained in "
+                f"{self.unit}."
+            )
+
+
+def unit_in(name: str) -> str:
+    return found[1] if (found := _UNIT_IN_NAME.search(name)) else ""
+
+
+def stated_units(table: Any) -> dict[str, str]:
+    """By column: the units in ``attrs["units"]``, or else in the names, as in "feed (kg/h)"."""
+    stated = getattr(table, "attrs", {}).get("units", {})
+    return {name: unit_in(name) for name in names_of(table) or ()} | {
+        str(k): v for k, v in stated.items()
+    }
+
+
+def _unit_key(unit: str) -> str:
+    """Equal for two spellings of one unit. Case counts only where M can be mega or molar."""
+    marked = re.sub(r"M(?!(?i:in|ol))(?<![A-Za-z]M)|(?<=(?<![A-Za-z])[mµμun])M", "mega", unit)
+    return re.sub(r"deg(rees?)?|[°º ·*^]", "", plain(marked.replace("º", "")))
+
+
+def as_numbers(column: pd.Series, missing: Collection[str]) -> tuple[pd.Series, pd.Series]:
+    """The column's numbers, with a gap for each `missing` code, and the cells that are text."""
+    codes = pd.to_numeric(np.array([code.replace(",", ".") for code in missing], object), "coerce")
+    text = column.iloc[:0]
+    if not is_numeric(column):
+        cells = column.astype(object)
+        column = pd.to_numeric(cells, errors="coerce")
+        text, words = cells[column.isna()].map(text_of).astype(str), {"", *map(plain, missing)}
+        text = text[~text.map(plain).isin(words)]
+    numbers = column.to_numpy(np.float64, na_value=np.nan)
+    return pd.Series(np.where(np.isin(numbers, codes), np.nan, numbers), column.index), text
+
+
+def is_text(column: pd.Series, missing: Collection[str]) -> bool:
+    """Whether it holds levels. Numbers among which stands a `missing` word are numbers."""
+    if is_numeric(column) or isinstance(column.dtype, pd.CategoricalDtype):
+        return not is_numeric(column)
+    if column.dtype == object and is_numeric(column.dropna().infer_objects()):
+        return False
+    numbers, text = as_numbers(column, missing)
+    return bool(len(text)) or not 0 < numbers.count() < column.count()
+
+
+def missing_codes(stated: Missing) -> tuple[str, ...]:
+    """One code for "no value" or several, each as text."""
+    if stated is None:
+        return ()
+    return tuple(map(text_of, stated if pd.api.types.is_list_like(stated) else [stated]))  # type: ignore[arg-type]

@@ -1,0 +1,240 @@
+"""A model's columns, and the one way in which a raw table becomes its numbers."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from manyfit.arrays import Bools, Floats
+from manyfit.data.checks import as_floats, as_frame, names_of, require_finite, unwrapped
+from manyfit.data.columns import Column, as_numbers, stated_units
+from manyfit.data.names import MARKS, find_column, levels_of, numbered, plain, position, text_of
+from manyfit.data.sequence import check_spacing, past_values
+from manyfit.options import check_choice
+
+
+class Relation(NamedTuple):
+    """In every training row, these inputs times their factors sum to the total."""
+
+    names: tuple[str, ...]
+    factors: tuple[float, ...]
+    total: float
+
+    def __str__(self) -> str:
+        terms = (f"{f:+.6g} × {name}" for name, f in zip(self.names, self.factors, strict=True))
+        return f"{' '.join(terms).replace('+1 × ', '+ ').lstrip('+ ')} = {self.total:.6g}"
+
+
+class Prepared(NamedTuple):
+    """A table with a column per input. Gaps are not yet filled, nor levels encoded."""
+
+    table: pd.DataFrame
+    early: Bools  # too early in its run to have its past values
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The inputs and outputs of a model.
+
+    The networks read `features`: the inputs that are numbers, then a flag of 0 or 1 for each level
+    of each text input, such as "catalyst=tin".
+    """
+
+    inputs: tuple[Column, ...]
+    outputs: tuple[Column, ...]
+    named_inputs: bool = True  # Otherwise `predict` takes columns by position.
+    named_outputs: bool = True
+    flat: bool = False  # Predictions are (rows,), as the target was.
+    from_table: bool = False  # `predict` fills gaps, as the fit did.
+    missing: tuple[str, ...] = ()  # codes for "no value"
+    run: str | None = None  # the column that names each row's run, which no lag crosses
+    relations: tuple[Relation, ...] = ()
+
+    @classmethod
+    def of(cls, X: Any, y: Any, inputs: int, target_shape: tuple[int, ...]) -> Self:
+        """The names and units that X and y carry, if any. `described` adds the rest."""
+        units = stated_units(X) | stated_units(y)
+        given = names_of(X), names_of(y)
+        spare = numbered("x", inputs), numbered("y", target_shape[0] if target_shape else 1)
+        ins, outs = (
+            tuple([Column(name, units.get(name, "")) for name in names or otherwise])
+            for names, otherwise in zip(given, spare, strict=True)
+        )
+        return cls(ins, outs, bool(given[0]), bool(given[1]), not target_shape)
+
+    def described(self, inputs: "Floats | pd.DataFrame", y: Floats) -> Self:
+        """With the kinds, ranges, fills, levels and relations of these training rows."""
+        values = [v for _, v in inputs.items()] if hasattr(inputs, "items") else list(inputs.T)
+        ins = tuple(c.described(v) for c, v in zip(self.inputs, values, strict=True))
+        outs = tuple(c.described(v) for c, v in zip(self.outputs, y.T, strict=True))
+        free = {
+            c.name: v for c, v in zip(ins, values, strict=True) if c.low != c.high and not c.lag
+        }
+        return replace(self, inputs=ins, outputs=outs, relations=_relations(free))
+
+    @cached_property
+    def features(self) -> tuple[Column, ...]:
+        flags = [
+            Column(f"{c.name}={level}", "", "two-valued", 0.0, 1.0, 0.0, (level,), c.name)
+            for c in self.inputs
+            for level in c.levels
+        ]
+        return (*(c for c in self.inputs if c.kind != "levels"), *flags)
+
+    @cached_property
+    def feature_names(self) -> list[str]:
+        return [column.name for column in self.features]
+
+    @property
+    def output_names(self) -> list[str]:
+        return [column.name for column in self.outputs]
+
+    @cached_property
+    def sources(self) -> list[str]:
+        """The columns that a table must have."""
+        names = [column.source or column.name for column in self.inputs]
+        return list(dict.fromkeys([*names, self.run] if self.run else names))
+
+    @property
+    def levels(self) -> dict[str, tuple[str, ...]]:
+        return {column.name: column.levels for column in self.inputs if column.kind == "levels"}
+
+    def as_features(self, values: Mapping[Any, Any]) -> dict[int, Any]:
+        """Values for some inputs, by the features' positions. A level sets its input's flags."""
+        found: dict[int, Any] = {}
+        for name, value in values.items():
+            if levels := self.levels.get(name):
+                level = check_choice(name, plain(text_of(value)), levels)
+                found |= {
+                    self.feature_names.index(f"{name}={each}"): float(each == level)
+                    for each in levels
+                }
+            else:
+                found[position(name, self.feature_names)] = value
+        return found
+
+    def encode(self, X: Any) -> Floats:
+        """The features, (rows, features). A row that cannot be predicted holds NaN."""
+        if self.from_table:
+            return self.numbers(self.prepare(X))
+        if self.named_inputs and hasattr(X, "columns"):
+            X = self.select(X)
+        x = as_floats(X, "X")
+        if x.ndim != 2 or x.shape[1] != len(self.inputs):
+            raise ValueError(f"X must have shape (rows, {len(self.inputs)}), not {x.shape}.")
+        require_finite(x, "X", self.feature_names if self.named_inputs else None)
+        return x
+
+    def select(self, X: Any) -> pd.DataFrame:
+        """The `sources`, by name in any case or, of an array, by position."""
+        if not hasattr(X, "columns") or not (self.named_inputs or names_of(X)):
+            if np.ndim(X := unwrapped(X)) != 2 or np.shape(X)[1] != len(self.sources):
+                raise ValueError(
+                    f"X needs the columns {self.sources}, but has shape {np.shape(X)}."
+                )
+            return pd.DataFrame(X).set_axis(self.sources, axis=1)
+        table = as_frame(X)
+        found = [find_column(name, table.columns, partly=False) for name in self.sources]
+        if len(set(found)) < len(found):
+            twice = next(name for name in found if found.count(name) > 1)
+            raise ValueError(
+                f"Column {twice!r} fits two of {self.sources}. Give both, spelt exactly."
+            )
+        units = stated_units(table)
+        self.check_units(dict(zip(self.sources, map(units.get, found), strict=True)))
+        return table[found].set_axis(self.sources, axis=1)
+
+    def check_units(self, units: dict[str, Any]) -> None:
+        for column in self.inputs if units else ():
+            column.check_unit(units.get(column.source or column.name))
+
+    def prepare(self, X: Any) -> Prepared:
+        raw = self.select(X)
+        numeric = {
+            column.source or column.name for column in self.inputs if column.kind != "levels"
+        }
+        table = pd.DataFrame(
+            {name: self._read(v).array if name in numeric else v.array for name, v in raw.items()}
+        )
+        early, notes = np.zeros(len(table), bool), []
+        if shifts := [(column.source, column.lag) for column in self.inputs if column.lag]:
+            notes = check_spacing(as_frame(X) if hasattr(X, "columns") else raw, self.run)
+            bridged = {column.source for column in self.inputs if column.bridged}
+            past, early = past_values(table, shifts, bridged, self.run)
+            table = pd.concat([table, past], axis=1)
+        return Prepared(table[[c.name for c in self.inputs]].set_axis(raw.index), early, notes)
+
+    def targets(self, y: Any) -> Floats:
+        """(rows, outputs), by position."""
+        table = as_frame(y) if hasattr(y, "columns") else pd.DataFrame(unwrapped(y))
+        return np.column_stack([self._read(column) for _, column in table.items()])
+
+    def _read(self, column: pd.Series) -> pd.Series:
+        """A column that must hold numbers, with a gap for each missing code."""
+        numbers, text = as_numbers(column, (*self.missing, *MARKS))
+        if len(text):
+            raise ValueError(f"Column {column.name!r} must hold numbers, but has {text.iloc[0]!r}.")
+        return numbers
+
+    def numbers(self, prepared: Prepared, unseen: float = np.nan) -> Floats:
+        """A gap gets its fill, and all the flags of a level that was never seen get `unseen`."""
+        numeric = [column for column in self.inputs if column.kind != "levels"]
+        names = [column.name for column in numeric]
+        x = prepared.table[names].to_numpy(np.float64)
+        require_finite(x, "X", names, gaps=True)
+        parts = [np.where(np.isnan(x), np.array([column.fill for column in numeric], float), x)]
+        for name, levels in self.levels.items():
+            codes = pd.Index(levels).get_indexer(levels_of(prepared.table[name]))
+            parts.append(np.vstack([np.eye(len(levels)), np.full(len(levels), unseen)])[codes])
+        return np.where(prepared.early[:, None], np.nan, np.hstack(parts))
+
+    def remarks(self, prepared: Prepared) -> list[str]:
+        """Per row, what was filled in or not recognised."""
+        found: list[list[str]] = [[] for _ in prepared.early]
+        for column in sorted(self.inputs, key=lambda column: column.kind == "levels"):
+            name, own = column.name, prepared.table[column.name]
+            if column.kind == "levels":
+                for row in np.flatnonzero(~(own := levels_of(own)).isin(column.levels)):
+                    found[row].append(f"{name} {own.iloc[row]!r} was not in the training rows")
+            else:
+                used = "" if column.fill is None else f": used {column.fill:.6g}"
+                for row in np.flatnonzero(own.isna()):
+                    found[row].append(f"{name} is blank{used}")
+        early = "too early to have its lagged values"
+        return [early if e else "; ".join(f) for e, f in zip(prepared.early, found, strict=True)]
+
+    def table(self) -> pd.DataFrame:
+        """A row per input and output, for people to read."""
+        found = pd.DataFrame([*self.inputs, *self.outputs]).set_index("name")[
+            ["unit", "kind", "low", "high", "levels"]
+        ]
+        found.insert(0, "role", ["input"] * len(self.inputs) + ["output"] * len(self.outputs))
+        return found.assign(levels=found["levels"].map(", ".join))
+
+
+def _relations(columns: dict[str, Sequence[float]]) -> tuple[Relation, ...]:
+    """The exact linear relations among columns that vary. Too few rows would show false ones."""
+    x = np.array(list(columns.values()), np.float64, ndmin=2).T
+    x = x[~np.isnan(x).any(axis=1)]
+    if not 1 < x.shape[1] < len(x) - 1 or not (scale := np.ptp(x, axis=0)).all():
+        return ()
+    centred = (x - x.mean(axis=0)) / scale
+    spreads, directions = np.linalg.eigh(centred.T @ centred / len(x))
+    basis = directions.T[spreads < 1e-13]
+    if not len(basis) or len(np.unique(x, axis=0)) <= x.shape[1] + 1:
+        return ()
+    for k, row in enumerate(basis):  # Gauss–Jordan, so that each relation names few inputs
+        row /= row[pivot := np.abs(row).argmax()]
+        basis -= np.outer(basis[:, pivot] * (np.arange(len(basis)) != k), row)
+    found = []
+    for row in basis:
+        own = np.flatnonzero(np.abs(row) > 1e-6)
+        factors = row[own] / scale[own] / (row[own[0]] / scale[own[0]])
+        names, total = np.array(list(columns), object)[own], x[:, own].mean(axis=0) @ factors
+        total *= abs(total) > 1e-9 * scale[own[0]]
+        found.append(Relation(tuple(names), tuple(factors.tolist()), float(total)))
+    return tuple(found)

@@ -1,0 +1,1 @@
+"""Jobs become batches; the scheduler, a checkpoint and executors run them."""

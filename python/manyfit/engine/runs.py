@@ -1,0 +1,113 @@
+"""Training some of a job's runs, and what comes back."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from manyfit.arrays import ROLES, TRAIN, VALIDATION, AnyArray, Bools, Floats, Ints
+from manyfit.backends import Backend
+from manyfit.backends.batch import DIVERGED, Results
+from manyfit.engine.job import Job
+from manyfit.model.ensemble import Stack
+
+
+@dataclass(frozen=True, eq=False)
+class Runs:
+    """The scores and stops of some of a job's runs, and the weights that `combine` may need."""
+
+    job: Job
+    results: Results  # `weights` has a row for each of `kept`
+    kept: Ints  # run numbers
+    merit: Floats  # of each of `kept`; lower is better
+
+    @classmethod
+    def train(cls, job: Job, runs: range, backend: Backend, threads: int, cancel: Ints) -> "Runs":
+        results = backend.train(job.batch(runs), threads, cancel, job.history_epochs)
+        results.errors[results.stop == DIVERGED] = np.nan
+        merit = results.objective
+        if (validated := ~np.isnan(results.errors[:, VALIDATION]).all(axis=0)).any():
+            merit = results.errors[:, VALIDATION, validated].sum(axis=1)
+        found = cls(job, results, np.arange(runs.start, runs.stop), merit)
+        return found.keeping(np.flatnonzero(results.stop != DIVERGED)).combined()
+
+    @classmethod
+    def join(cls, parts: Sequence["Runs"]) -> "Runs":
+        """From consecutive chunks."""
+        if len(parts) == 1:
+            return parts[0]
+        arrays = [part.arrays() for part in parts]
+        whole = {name: np.concatenate([each[name] for each in arrays]) for name in arrays[0]}
+        return cls.of(parts[0].job, whole).combined()
+
+    @classmethod
+    def of(cls, job: Job, arrays: Mapping[str, AnyArray]) -> "Runs":
+        results = Results._make(arrays[name] for name in Results._fields)
+        return cls(job, results, arrays["kept"], arrays["merit"])
+
+    def arrays(self) -> dict[str, AnyArray]:
+        """All but the job, as a checkpoint stores it and a worker returns it."""
+        return self.results._asdict() | {"kept": self.kept, "merit": self.merit}
+
+    def keeping(self, places: Ints | list[int]) -> "Runs":
+        """With only these of the kept weights."""
+        results = self.results._replace(weights=self.results.weights[places])
+        return Runs(self.job, results, self.kept[places], self.merit[places])
+
+    def combined(self) -> "Runs":
+        if self.job.settings.combine == "average" or len(self.kept) <= 1:
+            return self
+        return self.keeping([int(np.nan_to_num(self.merit, nan=np.inf).argmin())])
+
+    def without_weights(self) -> "Runs":
+        """For the record of a fit, whose model has the weights."""
+        return replace(self, results=self.results._replace(weights=np.empty((0, 0))))
+
+    def stack(self) -> Stack:
+        return self.job.stack(self.results.weights)
+
+    def held_out(self, backend: Backend) -> Floats:
+        """Of a job with folds: the mean and the variance of the networks that never saw each
+        training row, (2, rows, outputs)."""
+        job, x = self.job, self.job.data.having(TRAIN).x
+        assert job.folds is not None
+        fold_of = self.kept % len(job.folds)
+
+        def without(fold: int, rows: Bools) -> ArrayLike:
+            if not len(weights := self.results.weights[fold_of == fold]):
+                return np.full((2, rows.sum(), job.sizes[-1]), np.nan)
+            each = job.stack(weights).predict(x[rows], backend, each=True)
+            return each.mean(axis=0), each.var(axis=0)
+
+        return job.folds.predict(without, 2, job.sizes[-1])
+
+    def in_target_units(self, errors: Floats) -> Floats:
+        """Scaled errors (..., outputs) as the mean over the measured outputs; NaN with none."""
+        measured = ~np.isnan(errors)
+        total = (np.where(measured, errors, 0) * self.job.scaled.targets.scale**2).sum(axis=-1)
+        return np.asarray(total / np.where(measured.any(axis=-1), measured.sum(axis=-1), np.nan))
+
+    def columns(self) -> dict[str, AnyArray]:
+        """A table with a row per run. `stop` holds codes."""
+        results, errors = self.results, self.in_target_units(self.results.errors)
+        columns = {
+            "restart": np.arange(self.job.runs.start, self.job.runs.stop),
+            "n_weights": np.full(len(errors), self.job.n_weights),
+            "epochs": results.epochs,
+            "best_epoch": results.best_epoch,
+            "stop": results.stop,
+        }
+        for code, role in enumerate(ROLES):
+            if role != "held_out" or not np.isnan(errors[:, code]).all():
+                columns[f"{role}_mse"] = errors[:, code]
+        if self.job.settings.solver == "bayes":
+            columns["effective_weights"] = results.effective
+        return columns
+
+    def history(self) -> dict[str, Floats]:
+        """By epoch, of the first run."""
+        history = self.results.history[0, : self.results.epochs[0] + 1]
+        errors = self.in_target_units(history[:, :-1].reshape(len(history), len(ROLES), -1))
+        by_role = {f"{role}_mse": errors[:, code] for code, role in enumerate(ROLES[:3])}
+        return by_role | {"damping": history[:, -1]}

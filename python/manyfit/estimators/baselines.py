@@ -1,0 +1,129 @@
+"""The classical models that a network has to beat."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn import config_context
+from sklearn.decomposition import PCA
+from sklearn.linear_model import LinearRegression
+from sklearn.metrics.pairwise import euclidean_distances
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVR
+from sklearn.utils import Tags
+
+from manyfit.arrays import Floats
+from manyfit.backends.threads import count_threads
+from manyfit.data.splits import FOLDS, Folds
+from manyfit.data.streams import sample_rows
+from manyfit.estimators.base import Regressor
+from manyfit.model.functions import RadialBasis
+from manyfit.model.model import Model, linear_model
+from manyfit.study.fitting import out_of_fold
+
+SVR_GRID = {
+    "epsilon": 2.0 ** np.arange(-15, 1),
+    "C": 2.0 ** np.arange(-5, 11),
+    "gamma": 2.0 ** np.arange(-20, 11),
+}
+_MOST_TUNING_ROWS, _MOST_SVR_ROWS = 250, 3000  # libsvm's time grows faster than the rows squared
+
+
+def _tuning_error(model: Any, x: Floats, y: Floats, folds: Folds) -> float:
+    with config_context(assume_finite=True, skip_parameter_validation=True):
+        return float(np.square(out_of_fold(model, x, y, folds) - y.reshape(len(y), -1)).sum())
+
+
+@dataclass(eq=False, repr=False)
+class PCR(Regressor):
+    """Least squares on the first principal components of the standardised inputs.
+
+    Without `n_components`, five folds choose it.
+    """
+
+    n_components: int | None = None
+    _: KW_ONLY
+    ordered: bool = False
+
+    saved_attributes = ("n_components_", "coef_", "intercept_")
+
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        def model(count: int) -> Pipeline:
+            return make_pipeline(
+                StandardScaler(), PCA(count, svd_solver="full"), LinearRegression()
+            )
+
+        with self._refitting():
+            names, rows = self._rows(X, y, self.ordered, groups=groups)
+            x, t, count = rows.x, rows.y[:, 0] if names.flat else rows.y, self.n_components
+            if count is None:
+                folds = rows.draw_folds(FOLDS, seed=0)
+                most = max(1, min(x.shape[1], int((~folds.held).sum(axis=1).min()) - 1))
+                counts = np.unique(np.geomspace(1, most, 25).round().astype(int)).tolist()
+                count = min(counts, key=lambda n: _tuning_error(model(n), x, t, folds))
+            scaler, pca, line = model(count).fit(x, t)
+            self.n_components_, self.coef_ = count, line.coef_ @ pca.components_ / scaler.scale_
+            self.intercept_ = line.intercept_ - self.coef_ @ scaler.mean_
+            self.model_ = Model.of(names, linear_model(vars(self)).function, rows.tidy())
+        return self
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class TunedSVR(Regressor):
+    """RBF support vector regression on standardised data, tuned over `SVR_GRID` by five folds.
+
+    It starts from the gamma that spreads the kernel's values most, then searches one parameter at a
+    time: 63 points in place of 7,936.
+    """
+
+    ordered: bool = False
+
+    saved_attributes = ("best_params_", "support_vectors_", "scale_", "dual_coef_", "intercept_")
+
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        with self._refitting():
+            names, rows = self._rows(X, y, self.ordered, groups=groups)
+            if (outputs := rows.y.shape[1]) > 1:
+                raise ValueError(f"TunedSVR takes one target at a time, not {outputs}.")
+            inputs, target = StandardScaler().fit(rows.x), StandardScaler().fit(rows.y)
+            x, z = (
+                (rows.x - inputs.mean_) / inputs.scale_,
+                (rows.y[:, 0] - target.mean_) / target.scale_,
+            )
+            some, most = sample_rows(len(x), _MOST_TUNING_ROWS), sample_rows(len(x), _MOST_SVR_ROWS)
+            self.best_params_ = _tune_svr(
+                x[some], z[some], rows.take(some).draw_folds(FOLDS, seed=0)
+            )
+            svr = SVR(**self.best_params_).fit(x[most], z[most])
+            self.support_vectors_, self.scale_ = rows.x[most][svr.support_], inputs.scale_
+            self.dual_coef_ = svr.dual_coef_[0] * target.scale_
+            self.intercept_ = svr.intercept_ * target.scale_ + target.mean_
+            function = RadialBasis(
+                self.support_vectors_,
+                self.scale_,
+                self.best_params_["gamma"],
+                self.dual_coef_,
+                float(self.intercept_[0]),
+            )
+            self.model_ = Model.of(replace(names, flat=True), function, rows.tidy())
+        return self
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = False
+        return tags
+
+
+def _tune_svr(x: Floats, y: Floats, folds: Folds) -> dict[str, float]:
+    distances = euclidean_distances(x, squared=True)
+    best = {"C": 4.0, "gamma": max(SVR_GRID["gamma"], key=lambda g: np.exp(-g * distances).var())}
+    error = partial(_tuning_error, x=x, y=y, folds=folds)
+    with ThreadPoolExecutor(count_threads(None)) as pool:  # libsvm releases the GIL
+        for name, values in SVR_GRID.items():
+            errors = pool.map(error, [SVR(**best | {name: v}) for v in values])
+            best[name] = float(values[np.argmin(list(errors))])
+    return best

@@ -1,0 +1,155 @@
+"""A model together with the preparation of its table, as the command line fits and saves it."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.base import clone
+
+from manyfit.arrays import TRAIN, Floats, Ints
+from manyfit.data.checks import as_frame, check_roles, check_weights, one_per_row
+from manyfit.data.columns import Column, Missing, is_text, missing_codes, stated_units
+from manyfit.data.names import find_column, is_numeric
+from manyfit.data.schema import Schema
+from manyfit.data.sequence import lagged_name
+from manyfit.estimators.base import Regressor
+from manyfit.estimators.lags import Lags
+from manyfit.estimators.regressor import NetRegressor
+from manyfit.estimators.sweep import NetSweep
+
+
+@dataclass(eq=False, repr=False)
+class TableModel(Regressor):
+    """Picks a table's columns by name, adds lags, fills gaps and encodes text, then fits.
+
+    A row that lacks its past, or has a level never seen, is predicted as NaN.
+
+    Parameters
+    ----------
+    estimator : NetRegressor or NetSweep, optional
+    inputs : list of str, optional
+        By default every column but the targets and the lags' group.
+    lags : Lags, optional
+    missing : list
+        Codes for "no value", in this table and in later ones.
+
+    Attributes
+    ----------
+    model_ : Model
+    estimator_ : the fitted estimator, which takes the prepared columns
+    used_ : array of bool
+        The rows that have a target and their past.
+    row_numbers_ : array of int
+        The used rows' ids: their positions or, from `analyze` on a file, their numbers in it.
+    verdicts_, source_
+        From `analyze`: each target's verdict, and the digest of the file.
+    """
+
+    estimator: NetRegressor | NetSweep | None = None
+    inputs: Sequence[str] | None = None
+    _: KW_ONLY
+    lags: Lags | None = None
+    missing: Missing = ()
+
+    saved_attributes = ("estimator_", "inputs_", "lags_", "used_")
+
+    def fit(
+        self,
+        X: pd.DataFrame,
+        y: "pd.Series | pd.DataFrame",
+        groups: ArrayLike | None = None,
+        subset: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """`groups`, `subset` and `sample_weight` are as for `NetRegressor`, one per row of X."""
+        if not hasattr(X, "columns") or not (hasattr(y, "columns") or hasattr(y, "name")):
+            raise ValueError("X must be a table, and y its target column(s): table[name].")
+        with self._refitting():
+            table, targets = as_frame(X), as_frame(y)
+            if len(targets) != len(table):
+                raise ValueError(f"X has {len(table)} rows, but y has {len(targets)}.")
+            schema = self._schema(table, targets, flat=not hasattr(y, "columns"))
+            prepared, values = schema.prepare(table), schema.targets(targets)
+            used = self.used_ = ~prepared.early & ~np.isnan(values).all(axis=1)
+            if used.sum() < (3 if prepared.early.any() else 1):
+                raise ValueError(
+                    f"Rows with a target and all of their lagged values: only {used.sum()}."
+                )
+            per_row = {"groups": groups, "subset": subset, "sample_weight": sample_weight}
+            params = {
+                k: one_per_row(v, len(X), k)[used] for k, v in per_row.items() if v is not None
+            }
+            weight, role = check_weights(sample_weight, len(X)), check_roles(subset, len(X))
+            if not (training := used & (role == TRAIN) & (weight > 0)).any():
+                raise ValueError("No training row has a target and a weight above 0.")
+            schema = schema.described(prepared.table[training], values[training])
+
+            x = pd.DataFrame(schema.numbers(prepared, unseen=0)[used], columns=schema.feature_names)
+            x.attrs["units"] = {
+                column.name: column.unit for column in (*schema.features, *schema.outputs)
+            }
+            known = pd.DataFrame(values[used], columns=schema.output_names)
+            estimator = NetRegressor() if self.estimator is None else clone(self.estimator)
+            self.estimator_ = estimator.fit(
+                x, known.squeeze(axis=1) if schema.flat else known, **params
+            )
+            model = self.estimator_.model_
+            rows = replace(model.training, ids=np.flatnonzero(used))
+            self.model_ = replace(model, schema=schema, rows=rows)
+        return self
+
+    @property
+    def row_numbers_(self) -> Ints:
+        return self.model_.training.ids
+
+    @property
+    def verdicts_(self) -> dict[str, str]:
+        return dict(self.model_.verdicts)
+
+    @property
+    def source_(self) -> str | None:
+        return self.model_.source
+
+    def _schema(self, table: pd.DataFrame, targets: pd.DataFrame, flat: bool) -> Schema:
+        """Which columns are inputs, and which of those are text."""
+        codes, lags = missing_codes(self.missing), clone(self.lags or Lags())
+        apart = lags.columns_apart(table)
+        self.inputs_ = [name for name in table if name not in (*targets, *apart)]
+        if self.inputs is not None:
+            self.inputs_ = [find_column(str(n), table.columns, partly=False) for n in self.inputs]
+        if both := [name for name in self.inputs_ if name in targets and name not in apart]:
+            raise ValueError(f"{both[0]!r} cannot be both an input and a target.")
+        text = [name for name in self.inputs_ if is_text(table[name], codes)]
+        # The lags see these columns alone, so that no target becomes an input unasked.
+        own = table[list(dict.fromkeys([*self.inputs_, *apart]))].head(0)
+        lags.fit(
+            own.astype({n: float for n in self.inputs_ if n not in text and not is_numeric(own[n])})
+        )
+        self.lags_, units = self.lags and lags, stated_units(table) | stated_units(targets)
+        inputs = [
+            Column(name, units.get(name, ""), "levels" if name in text else "real")
+            for name in lags.present_
+        ]
+        for name, lag in lags.shifts_:
+            past = Column(lagged_name(name, lag), units.get(name, ""), source=name, lag=lag)
+            inputs.append(past._replace(bridged=name in lags.targets_))
+        if not inputs:
+            raise ValueError("No column is left as an input.")
+        outputs = tuple(Column(name, units.get(name, "")) for name in targets)
+        return Schema(
+            tuple(inputs), outputs, flat=flat, from_table=True, missing=codes, run=lags.group_
+        )
+
+    def _checked(self, X: Any, reset: bool = False) -> Any:
+        return X  # The schema picks the columns.
+
+    def _scored(self, X: Any, y: Any) -> tuple[Floats, Floats]:
+        """Rows too early for their lags do not count. A new level counts as none of the known."""
+        schema = self.model_.schema
+        prepared, observed = schema.prepare(X), schema.targets(y)
+        if len(observed) == len(prepared.early):
+            observed = np.where(prepared.early[:, None], np.nan, observed)
+        return observed, self.model_.mean(schema.numbers(prepared, unseen=0))

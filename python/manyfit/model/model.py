@@ -1,0 +1,277 @@
+"""A fitted model as a value."""
+
+import html
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields, is_dataclass, replace
+from functools import cached_property
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from manyfit import backends
+from manyfit.arrays import TRAIN, AnyArray, Bools, Floats, Ints
+from manyfit.data.dataset import Dataset
+from manyfit.data.schema import Schema
+from manyfit.model.calibration import Calibration
+from manyfit.model.ensemble import Ensemble, Stack
+from manyfit.model.functions import Chain, Foreign, RadialBasis
+from manyfit.model.metrics import score_table
+from manyfit.model.network import Network
+from manyfit.options import check_float
+
+if TYPE_CHECKING:
+    from manyfit.model.domain import Domain
+
+T = TypeVar("T")
+
+
+class Once(Generic[T]):
+    """What a fit need not wait for: the first call computes it, and later calls give it again."""
+
+    def __init__(self, compute: Callable[..., T]) -> None:
+        self._compute, self._found = compute, list[T]()
+
+    def __call__(self, *arguments: Any) -> T:
+        if not self._found:
+            self._found.append(self._compute(*arguments))
+        return self._found[0]
+
+
+def _freeze(value: Any) -> None:
+    if isinstance(value, np.ndarray):
+        value.flags.writeable = False
+    elif isinstance(value, tuple) or (is_dataclass(value) and not isinstance(value, Foreign)):
+        for part in value if isinstance(value, tuple) else vars(value).values():
+            _freeze(part)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """All that fitting, loading, pruning or importing gives. It cannot be changed.
+
+    `predict`, `predict_interval`, `predict_table`, `outside_data` and `input_gradient` take raw
+    data. `mean`, `interval` and `domain` take the features that `schema.encode` makes of them.
+
+    Attributes
+    ----------
+    schema : Schema
+        The columns: names, units, kinds, ranges, levels, lags and missing codes.
+    function
+        What it computes from the features; for networks, an `Ensemble`.
+    rows : Dataset or None
+        The training rows, as features. An imported network has none.
+    verdicts : mapping of output to text
+        From `analyze`.
+    source : str or None
+        From `analyze`: the SHA-256 of the data file.
+    """
+
+    schema: Schema
+    function: Ensemble | Chain | RadialBasis | Foreign
+    rows: Dataset | None = None
+    # The calibration; or why there is none; or what will train the folds for it, given a backend.
+    calibrator: Calibration | str | Once[Calibration | str] = "It has no held-out errors."
+    discounted: Bools | None = None  # (rows, outputs): gross errors, which did not train
+    verdicts: Mapping[str, str] = field(default_factory=dict)
+    source: str | None = None
+    backend: str = "auto"
+    n_jobs: int | None = None
+    origin: Any = None  # The record of the training, for `replay` and `prune`. It is not saved.
+
+    def __post_init__(self) -> None:
+        vars(self)["verdicts"] = MappingProxyType(dict(self.verdicts))
+        _freeze((self.function, self.rows, self.calibrator, self.discounted))
+
+    @classmethod
+    def of(cls, names: Schema, function: Any, data: Dataset, **more: Any) -> "Model":
+        """With the training rows of `data`, which describe the columns that `names` lists."""
+        rows = data.having(TRAIN)
+        return cls(names.described(rows.x, rows.y), function, rows, **more)
+
+    def predict(self, X: ArrayLike) -> Floats:
+        """The prediction, shaped like the `y` that was fitted."""
+        return self.shaped(self.mean(self.schema.encode(X)))
+
+    def predict_interval(self, X: ArrayLike, coverage: float = 0.9) -> tuple[Floats, Floats]:
+        """Bounds (low, high) that hold a new measurement with probability `coverage`.
+
+        They come from held-out residuals, and widen where the networks disagree. They say nothing
+        about rows that `outside_data` flags. Unless the model is the default blend or was loaded,
+        the first call repeats the fit on five folds.
+        """
+        low, high = self.interval(self.schema.encode(X), coverage, required=True)
+        return self.shaped(low), self.shaped(high)
+
+    def outside_data(self, X: ArrayLike) -> Bools:
+        """True where a row is unlike any training row, past the ranges or in an empty corner."""
+        return self.domain.outside(self.schema.encode(X))
+
+    def input_gradient(self, X: ArrayLike) -> Floats:
+        """Derivatives of the outputs by the features, (rows, outputs, features)."""
+        x = self.schema.encode(X)
+        unknown = np.isnan(x).any(axis=1).reshape(-1, 1, 1)
+        return np.where(unknown, np.nan, self.function.slopes(np.nan_to_num(x)))
+
+    def predict_table(self, X: Any, coverage: float = 0.9) -> pd.DataFrame:
+        """Per row: each target's prediction and interval, `outside_data`, and a `note`.
+
+        Columns go by name, and gaps are filled. What the model cannot give is left blank.
+        """
+        prepared = self.schema.prepare(X)
+        x = self.schema.numbers(prepared)
+        values = self.mean(x), *self.interval(x, coverage)
+        columns: dict[str, Any] = {
+            f"{name} {part}": own[:, o]
+            for o, name in enumerate(self.schema.output_names)
+            for part, own in zip(("predicted", "low", "high"), values, strict=True)
+        }
+        columns["outside_data"] = None if self.rows is None else self.domain.outside(x)
+        found = pd.DataFrame(
+            columns | {"note": self.schema.remarks(prepared)}, prepared.table.index
+        )
+        found.attrs["notes"] = prepared.notes
+        return found
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write it as JSON, with its training rows. `manyfit.load` reads it back."""
+        from manyfit.model.stored import write_model
+
+        write_model(self, path)
+
+    def mean(self, x: Floats) -> Floats:
+        """(rows, outputs)"""
+        return self.function.predict(x, backends.load(self.backend, self.n_jobs))
+
+    def interval(self, x: Floats, coverage: float, required: bool = False) -> tuple[Floats, Floats]:
+        """Each (rows, outputs). A model without intervals gives NaN, unless they are `required`."""
+        coverage = check_float("coverage", coverage, True, below=1)
+        if isinstance(self.function, Chain):
+            return self.function.second.interval(self.function.second_inputs(x), coverage, required)
+        if isinstance(self._calibrated(), str) and not required:
+            return (np.full((len(x), len(self.schema.outputs)), np.nan),) * 2
+        calibration, backend = self.calibration, backends.load(self.backend, self.n_jobs)
+        middle, variance = self.ensemble.spread(x, backend)
+        if calibration.committee:
+            variance = calibration.committee.spread(x, backend)[1]
+        half = calibration.half_width(self.training, variance, coverage)
+        return middle - half, middle + half
+
+    def settled(self) -> "Model":
+        """The same model with nothing left to train, as it is saved."""
+        if isinstance(function := self.function, Chain):
+            function = replace(
+                function, first=function.first.settled(), second=function.second.settled()
+            )
+        return replace(self, function=function, calibrator=self._calibrated(), origin=None)
+
+    def _calibrated(self) -> Calibration | str:
+        if not isinstance(self.calibrator, Once):
+            return self.calibrator
+        _freeze(found := self.calibrator(backends.load(self.backend, self.n_jobs)))
+        return found
+
+    @property
+    def calibration(self) -> Calibration:
+        if not isinstance(found := self._calibrated(), Calibration):
+            raise ValueError(f"This model has no intervals or error estimate. {found}")
+        return found
+
+    @property
+    def held_out_scores(self) -> dict[str, Floats]:
+        """Out of fold, per output. Discounted values count too: such slips will happen again."""
+        return score_table(self.training.y, self.calibration.mean, self.training.weight)
+
+    @property
+    def discounted_rows(self) -> Ints:
+        """The ids of the rows with a gross error."""
+        if self.discounted is None:
+            return np.zeros(0, np.int64)
+        return self.training.ids[self.training.as_listed(self.discounted, False).any(axis=1)]
+
+    @property
+    def ensemble(self) -> Ensemble:
+        if not isinstance(self.function, Ensemble):
+            raise ValueError(f"This needs a model made of networks, not {self!r}.")
+        return self.function
+
+    @property
+    def training(self) -> Dataset:
+        if self.rows is None:
+            raise ValueError(f"This needs the training rows, and {self!r} came without them.")
+        return self.rows
+
+    @cached_property
+    def domain(self) -> "Domain":
+        from manyfit.model.domain import Domain  # SciPy is slow to import.
+
+        return Domain(self.training.x, self.training.group)
+
+    def shaped(self, values: AnyArray) -> AnyArray:
+        """(rows, outputs) in the shape of the `y` that was fitted."""
+        return values[:, 0] if self.schema.flat else values
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Through the constructor, so that a copy is frozen too.
+        values = (getattr(self, each.name) for each in fields(self))
+        return Model, tuple(dict(v) if isinstance(v, Mapping) else v for v in values)
+
+    def __repr__(self) -> str:
+        function, inputs = self.function, len(self.schema.inputs)
+        what = type(function.regressor if isinstance(function, Foreign) else function).__name__
+        if isinstance(function, Ensemble):
+            what = f"{len(function)} network{'s' * (len(function) > 1)}"
+        outputs = ", ".join(self.schema.output_names)
+        return f"Model({outputs} from {inputs} input{'s' * (inputs > 1)}, {what})"
+
+    def _repr_html_(self) -> str:
+        verdicts = (f"{name}: {verdict}" for name, verdict in self.verdicts.items())
+        lines = (
+            f"<p>{html.escape(str(each))}</p>" for each in (self, *verdicts, *self.schema.relations)
+        )
+        table = self.schema.table().to_html(na_rep="", float_format="{:.5g}".format, max_rows=60)
+        return f"{''.join(lines)}{table}"
+
+
+def bare_schema(fitted: Mapping[str, Any], target_shape: tuple[int, ...]) -> Schema:
+    """All that scikit-learn's fitted attributes say of the columns."""
+    table = (
+        pd.DataFrame(columns=names)
+        if (names := fitted.get("feature_names_in_")) is not None
+        else None
+    )
+    return Schema.of(table, None, fitted["n_features_in_"], target_shape)
+
+
+def linear_model(fitted: Mapping[str, Any]) -> Model:
+    """From the fitted attributes of one of scikit-learn's linear models."""
+    coefs = np.atleast_2d(fitted["coef_"]).T
+    line = Network([coefs], [np.broadcast_to(fitted["intercept_"], coefs.shape[1])], "identity")
+    return Model(bare_schema(fitted, np.shape(fitted["coef_"])[:-1]), Ensemble.of(Stack.of(line)))
+
+
+def as_model(source: Any) -> Model:
+    """The Model in an estimator, a search, an analysis, a pruning or a bare Network."""
+    if isinstance(source, Model):
+        return source
+    if isinstance(source, Network):
+        inputs, *_, outputs = source.sizes
+        schema = Schema.of(None, None, inputs, (outputs,) if outputs > 1 else ())
+        return Model(schema, Ensemble.of(Stack.of(source)))
+    if hasattr(type(source), "model_"):  # An unfitted estimator says so itself.
+        return as_model(source.model_)
+    for name in ("best_estimator_", "model"):
+        if hasattr(source, name):
+            return as_model(getattr(source, name))
+    if isinstance(steps := getattr(source, "steps", None), list):  # a Pipeline
+        if all(step in (None, "passthrough") for _, step in steps[:-1]):
+            return as_model(steps[-1][1])
+        raise ValueError(
+            "This needs a model of the raw columns, and a Pipeline's earlier steps change them. "
+            "Fit the NetRegressor alone, which scales the data itself, or a TableModel for text, "
+            "gaps and lags. To work in the changed columns, pass pipeline[-1]."
+        )
+    raise ValueError(f"This needs one of manyfit's fitted models, not {type(source).__name__}.")

@@ -1,0 +1,1 @@
+"""Ways to spend trainings, as generators of jobs."""

@@ -1,0 +1,47 @@
+"""From settings to the task that fits them."""
+
+from dataclasses import replace
+
+from manyfit.backends import Backend
+from manyfit.data.dataset import Dataset
+from manyfit.engine.job import Job
+from manyfit.engine.scaling import Scaled
+from manyfit.engine.scheduler import Task
+from manyfit.engine.settings import Settings
+from manyfit.model.network import Network
+from manyfit.recipes.blend import blend
+from manyfit.recipes.fit import Fit, replay_run, train
+from manyfit.recipes.kinds import SMOOTH
+
+
+def restarts(data: Dataset, settings: Settings, seed: int, backend: Backend) -> Task[Fit]:
+    """One architecture from many starts."""
+    scaled = Scaled.of(data, settings.scaling, settings.output_activation)
+    if settings.design == "sized":
+        sizes = SMOOTH.settings(settings, scaled, data).hidden_layer_sizes
+        activation = settings.activation * len(sizes)
+        settings = replace(settings, hidden_layer_sizes=sizes, activation=activation)
+    job = Job(data, scaled, settings, seed)
+    if isinstance(settings.init, Network) and settings.output_activation != "identity":
+        job = replace(job, scaled=scaled.with_output_of(settings.init, data.y))
+    return (yield from train(job))
+
+
+RECIPES = {"given": restarts, "sized": restarts, "blend": blend}  # by `Settings.design`
+
+
+def plan(data: Dataset, settings: Settings, seed: int, backend: Backend) -> Task[Fit]:
+    return RECIPES[settings.design](data, settings, seed, backend)
+
+
+def replay(task: Task[Fit], row: int, epochs: int) -> Task[Fit]:
+    """Trains one run of a planned fit. Only a blend needs its earlier jobs to know the later."""
+    jobs = next(task)
+    if jobs[0].settings.design != "blend":
+        return (yield from replay_run(jobs[0], row, epochs))
+    try:
+        while True:
+            jobs = task.send((yield jobs))
+    except StopIteration as finished:
+        fit: Fit = finished.value
+    return (yield from fit.replay(row))

@@ -1,0 +1,81 @@
+"""All of a sweep's candidates on the scheduler at once, with what a checkpoint already holds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from manyfit.arrays import HELD_OUT, VALIDATION, Floats, Ints
+from manyfit.data.dataset import Dataset
+from manyfit.engine.checkpoint import digest
+from manyfit.engine.scheduler import Scheduler
+from manyfit.engine.settings import MOST_RUNS, Settings
+from manyfit.model.network import Network
+from manyfit.recipes.fit import Fit, runs_table
+from manyfit.recipes.ranking import anova, try_candidate
+
+_WITHOUT_FOLD = "error_without_fold"
+_DIGESTED = ("x", "y", "weight", "role", "group", "ordered", "place")  # as checkpoints expect
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    candidates: list[tuple[Settings, int]]  # with their seeds
+    folds: list[Dataset]  # or, where validation rows rank the candidates, just the data
+    outputs: list[str]
+    specification: Floats | None
+
+    def __post_init__(self) -> None:
+        if self.planned_runs > MOST_RUNS:
+            raise ValueError(
+                f"The sweep has {self.planned_runs:,} trainings, and the limit is {MOST_RUNS:,}. "
+                "Use fewer candidates, restarts or folds."
+            )
+
+    @property
+    def planned_runs(self) -> int:
+        return len(self.folds) * sum(settings.n_restarts for settings, _ in self.candidates)
+
+    def identity(self, scheduler: Scheduler) -> dict[str, str]:
+        """All that the results depend on."""
+        starts = [s.init.identity for s, _ in self.candidates if isinstance(s.init, Network)]
+        rows = [getattr(fold, name) for fold in self.folds for name in _DIGESTED]
+        return {
+            "data or split": digest(*rows, self.outputs),
+            "settings": digest(
+                [settings for settings, _ in self.candidates], starts, self.specification
+            ),
+            "seeds": digest([seed for _, seed in self.candidates]),
+            "backend": scheduler.backend.name,
+        }
+
+    def run(self, scheduler: Scheduler) -> tuple[pd.DataFrame, pd.DataFrame, Ints, dict[int, Fit]]:
+        """The summary, the runs, the candidate chosen without each fold, and the fit of the best
+        that this call trained. Of all the weights, only those are kept."""
+        folded = any((fold.role == HELD_OUT).any() for fold in self.folds)
+        role, checkpoint = HELD_OUT if folded else VALIDATION, scheduler.checkpoint
+        done = checkpoint.candidates() if checkpoint else {}
+        # The largest go first, so that the threads finish together.
+        left = [c for c in range(len(self.candidates)) if c not in done]
+        left.sort(key=lambda c: -sum(self.candidates[c][0].hidden_layer_sizes))
+        tasks = (
+            (c, try_candidate(self.folds, *self.candidates[c], scheduler.backend)) for c in left
+        )
+        stored_runs = sum(len(arrays["stop"]) for _, arrays in done.values())
+        lead, leader = (np.inf, len(self.candidates)), {}
+        for c, trial in scheduler.each(tasks, self.planned_runs, stored_runs):
+            scores = trial.scores(role, self.outputs, self.specification)
+            without = [trial.error(role, fold) for fold in range(len(self.folds)) if folded]
+            done[c] = scores, trial.runs(c, folded) | {_WITHOUT_FOLD: np.array(without)}
+            if checkpoint:
+                checkpoint.add_candidate(c, *done[c])
+            if (standing := (np.nan_to_num(scores["error"], nan=np.inf), c)) < lead:
+                lead, leader = standing, {c: trial.fits[0]}
+
+        scores_by_candidate, runs = zip(*(done[c] for c in sorted(done)), strict=True)
+        summary = pd.DataFrame(list(scores_by_candidate))
+        rank = summary["error"].rank(method="first", na_option="bottom").astype(int)
+        tests = pd.DataFrame(anova(summary, role), summary.index)
+        errors = np.nan_to_num([arrays.pop(_WITHOUT_FOLD) for arrays in runs], nan=np.inf)
+        summary = pd.concat([rank.rename("rank"), summary, tests], axis=1)
+        return summary, runs_table(runs), errors.argmin(axis=0), leader

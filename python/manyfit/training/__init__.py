@@ -1,1 +1,0 @@
-"""Rows, scaling, seeds and starting weights become batches; one scheduler runs them."""
