@@ -7,6 +7,7 @@ import pandas as pd
 from sklearn.linear_model import LinearRegression
 
 import manyfit as mf
+from manyfit.backends.activations import ACTIVATIONS
 from support import lm, process, random_network
 
 NAMES = ["=1+1", "*/ T (°C) /* ??/", "a\n\"'''; %{ \\"]
@@ -31,7 +32,9 @@ _MAKERS = {
     "linear cascade": lambda: mf.Cascade("inner", LinearRegression()).fit(
         X.assign(inner=Y.iloc[:, 1]), Y
     ),
-    "network": lambda: random_network((3, 2, 2), ["tanh", "identity"], output_scale=[2, 3]),
+    "network": lambda: random_network(
+        (3, *[2] * len(ACTIVATIONS)), list(ACTIVATIONS), output_scale=[2, 3]
+    ),
 }
 KINDS = list(_MAKERS)
 

@@ -7,12 +7,15 @@ import shutil
 import sys
 
 import matplotlib
+import numpy as np
 import pytest
 from click.testing import CliRunner
 from matplotlib import pyplot
 
+import manyfit as mf
 from manyfit.cli import main
-from support import ROOT, SAVED
+from manyfit.recipes.plan import RECIPES
+from support import ROOT, SAVED, lm, process
 
 matplotlib.use("agg")
 
@@ -37,6 +40,7 @@ def run_examples(text):
         for line in code.splitlines():
             done = CliRunner().invoke(main, shlex.split(line)[1:], catch_exceptions=False)
             assert done.exit_code == 0, done.output
+    return names
 
 
 @pytest.mark.parametrize("text", RELEASED, ids=lambda text: text.split()[0])
@@ -49,6 +53,15 @@ def test_a_page(page):
     run_examples(text := page.read_text(encoding="utf-8"))
     for link in re.findall(r"\]\(([^)#]+)", text):
         assert (page.parent / link).exists()
+
+
+def test_the_recipe_in_the_architecture_page_works_in_a_sweep(monkeypatch):
+    sweep, (X, y) = mf.NetSweep(lm(), {"hidden_layer_sizes": [2, 3]}), process()
+    expected = sweep.fit(X, y).predict_interval(X)
+    page = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
+    monkeypatch.setitem(RECIPES, "given", run_examples(page)["patient"])
+    found = sweep.set_params(checkpoint="c").fit(X, y).predict_interval(X)
+    np.testing.assert_allclose(found, expected, atol=0.2)
 
 
 @pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*_*.py")), ids=lambda p: p.stem)
