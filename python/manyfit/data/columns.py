@@ -1,7 +1,7 @@
 """What one column is: its unit, its kind, its range and its gaps."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,23 +31,15 @@ class Column(NamedTuple):
     lag: int = 0  # in rows
     bridged: bool = False  # A gap in the source takes the value before it.
 
-    def described(self, values: "Floats | pd.Series") -> "Column":
-        if self.kind == "levels":
-            levels = tuple(sorted(set(levels_of(values))))
-            if len(levels) > MOST_LEVELS or len(values) == len(levels) > FEW_LEVELS:
-                raise ValueError(
-                    f"Column {self.name!r} is text with {len(levels):,} different values in "
-                    f"{len(values):,} rows. An input needs levels that recur, at most "
-                    f"{MOST_LEVELS}. Leave it out."
-                )
-            return self._replace(levels=levels)
-        known = np.asarray(values)[~np.isnan(values)]
-        if not known.size:
-            raise ValueError(f"Column {self.name!r} has no value in the training rows.")
-        low, high = float(known.min()), float(known.max())
-        is_two = low < high and ((known == low) | (known == high)).all()
-        kind = "two-valued" if is_two else "whole" if (known == known.round()).all() else "real"
-        return self._replace(kind=kind, low=low, high=high, fill=float(np.median(known)))
+    def with_levels(self, values: pd.Series) -> "Column":
+        levels = tuple(sorted(set(levels_of(values))))
+        if len(levels) > MOST_LEVELS or len(values) == len(levels) > FEW_LEVELS:
+            raise ValueError(
+                f"Column {self.name!r} is text with {len(levels):,} different values in "
+                f"{len(values):,} rows. An input needs levels that recur, at most {MOST_LEVELS}. "
+                "Leave it out."
+            )
+        return self._replace(levels=levels)
 
     def check_unit(self, unit: str | None) -> None:
         if unit and self.unit and _unit_key(unit) != _unit_key(self.unit):
@@ -55,6 +47,22 @@ class Column(NamedTuple):
                 f"{self.source or self.name!r} is in {unit}, but the model was trained in "
                 f"{self.unit}."
             )
+
+
+def with_ranges(columns: Sequence[Column], values: Floats) -> list[Column]:
+    """With the kinds, ranges and fills of these values, (rows, columns)."""
+    ranked = np.sort(values.T)  # gaps last
+    if not (count := (~np.isnan(ranked)).sum(axis=1)).all():
+        empty = columns[count.argmin()].name
+        raise ValueError(f"Column {empty!r} has no value in the training rows.")
+    low, *middle, high = ranked[
+        range(len(count)), [0 * count, (count - 1) // 2, count // 2, count - 1]
+    ]
+    is_two = (low < high) & ~((low < ranked.T) & (high > ranked.T)).any(axis=0)
+    is_real = (ranked > np.floor(ranked)).any(axis=1)
+    kinds = np.where(is_two, "two-valued", np.where(is_real, "real", "whole")).tolist()
+    figures = zip(columns, kinds, low.tolist(), high.tolist(), np.add(*middle) / 2, strict=True)
+    return [c._replace(kind=k, low=a, high=b, fill=float(m)) for c, k, a, b, m in figures]
 
 
 def unit_in(name: str) -> str:

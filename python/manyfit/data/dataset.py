@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from manyfit.arrays import HELD_OUT, TRAIN, AnyArray, Bools, Floats, Ints, Roles
+from manyfit.arrays import HELD_OUT, ROLES, TRAIN, AnyArray, Bools, Floats, Ints, Roles
 from manyfit.data.checks import check_roles, check_weights, group_codes
 from manyfit.data.splits import Folds, is_replicated, units_of
 from manyfit.options import check_bool
@@ -47,7 +47,7 @@ class Dataset:
         return Dataset(*values, self.role[rows], group, self.ordered, moved[self.place], self.ids)
 
     def having(self, *roles: int) -> "Dataset":
-        wanted = np.isin(self.role, roles)
+        wanted = np.array([code in roles for code in range(len(ROLES))])[self.role]
         return self if wanted.all() else self.take(np.flatnonzero(wanted))
 
     def ids_of(self, rows: Ints) -> Ints:

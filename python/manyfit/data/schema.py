@@ -1,6 +1,6 @@
 """A model's columns, and the one way in which a raw table becomes its numbers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -10,7 +10,7 @@ import pandas as pd
 
 from manyfit.arrays import Bools, Floats
 from manyfit.data.checks import as_floats, as_frame, names_of, require_finite, unwrapped
-from manyfit.data.columns import Column, as_numbers, stated_units
+from manyfit.data.columns import Column, as_numbers, stated_units, with_ranges
 from manyfit.data.names import MARKS, find_column, levels_of, numbered, plain, position, text_of
 from manyfit.data.sequence import check_spacing, past_values
 from manyfit.options import check_choice
@@ -66,15 +66,18 @@ class Schema:
         )
         return cls(ins, outs, bool(given[0]), bool(given[1]), not target_shape)
 
-    def described(self, inputs: "Floats | pd.DataFrame", y: Floats) -> Self:
+    def described(self, inputs: Any, y: Floats) -> Self:
         """With the kinds, ranges, fills, levels and relations of these training rows."""
-        values = [v for _, v in inputs.items()] if hasattr(inputs, "items") else list(inputs.T)
-        ins = tuple(c.described(v) for c, v in zip(self.inputs, values, strict=True))
-        outs = tuple(c.described(v) for c, v in zip(self.outputs, y.T, strict=True))
-        free = {
-            c.name: v for c, v in zip(ins, values, strict=True) if c.low != c.high and not c.lag
-        }
-        return replace(self, inputs=ins, outputs=outs, relations=_relations(free))
+        numeric = [c for c in self.inputs if c.kind != "levels"]
+        is_table = isinstance(inputs, pd.DataFrame)
+        x = inputs[[c.name for c in numeric]].to_numpy(np.float64) if is_table else inputs
+        found = with_ranges([*numeric, *self.outputs], np.hstack([x, y]))
+        free = [i for i, c in enumerate(found[: len(numeric)]) if c.low != c.high and not c.lag]
+        relations, rest = _relations([found[i].name for i in free], x[:, free]), iter(found)
+        ins = [
+            c.with_levels(inputs[c.name]) if c.kind == "levels" else next(rest) for c in self.inputs
+        ]
+        return replace(self, inputs=tuple(ins), outputs=tuple(rest), relations=relations)
 
     @cached_property
     def features(self) -> tuple[Column, ...]:
@@ -216,9 +219,8 @@ class Schema:
         return found.assign(levels=found["levels"].map(", ".join))
 
 
-def _relations(columns: dict[str, Sequence[float]]) -> tuple[Relation, ...]:
+def _relations(names: list[str], x: Floats) -> tuple[Relation, ...]:
     """The exact linear relations among columns that vary. Too few rows would show false ones."""
-    x = np.array(list(columns.values()), np.float64, ndmin=2).T
     x = x[~np.isnan(x).any(axis=1)]
     if not 1 < x.shape[1] < len(x) - 1 or not (scale := np.ptp(x, axis=0)).all():
         return ()
@@ -234,7 +236,7 @@ def _relations(columns: dict[str, Sequence[float]]) -> tuple[Relation, ...]:
     for row in basis:
         own = np.flatnonzero(np.abs(row) > 1e-6)
         factors = row[own] / scale[own] / (row[own[0]] / scale[own[0]])
-        names, total = np.array(list(columns), object)[own], x[:, own].mean(axis=0) @ factors
+        total = x[:, own].mean(axis=0) @ factors
         total *= abs(total) > 1e-9 * scale[own[0]]
-        found.append(Relation(tuple(names), tuple(factors.tolist()), float(total)))
+        found.append(Relation(tuple(names[i] for i in own), tuple(factors.tolist()), float(total)))
     return tuple(found)

@@ -1,0 +1,35 @@
+from . import plots as plots
+from .analysis.analyze import analyze as analyze
+from .analysis.result import Analysis as Analysis
+from .data.schema import Schema as Schema
+from .data.splits import split_rows as split_rows
+from .estimators.baselines import PCR as PCR
+from .estimators.baselines import TunedSVR as TunedSVR
+from .estimators.cascade import Cascade as Cascade
+from .estimators.lags import Lags as Lags
+from .estimators.regressor import NetRegressor as NetRegressor
+from .estimators.rivals import compare as compare
+from .estimators.saved import load as load
+from .estimators.saved import save as save
+from .estimators.sweep import NetSweep as NetSweep
+from .estimators.table import TableModel as TableModel
+from .estimators.topology import grow as grow
+from .estimators.topology import limit_weights as limit_weights
+from .estimators.topology import topology_grid as topology_grid
+from .formats.exported import export as export
+from .formats.loading import load_model as load_model
+from .model.model import Model as Model
+from .model.network import Network as Network
+from .recipes.prune import prune as prune
+from .study.effects import effect_curves as effect_curves
+from .study.effects import importance as importance
+from .study.effects import surface as surface
+from .study.least_squares import least_squares as least_squares
+from .study.optimum import optimize as optimize
+from .study.scenarios import hold_out as hold_out
+from .study.scoring import scores as scores
+from .study.screening import extreme_rows as extreme_rows
+from .study.screening import partial_correlations as partial_correlations
+from .tables.read import read_table as read_table
+
+__version__: str
