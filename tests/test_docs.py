@@ -7,7 +7,6 @@ import shutil
 import sys
 
 import matplotlib
-import numpy as np
 import pytest
 from click.testing import CliRunner
 from matplotlib import pyplot
@@ -55,13 +54,17 @@ def test_a_page(page):
         assert (page.parent / link).exists()
 
 
-def test_the_recipe_in_the_architecture_page_works_in_a_sweep(monkeypatch):
-    sweep, (X, y) = mf.NetSweep(lm(), {"hidden_layer_sizes": [2, 3]}), process()
-    expected = sweep.fit(X, y).predict_interval(X)
-    page = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
-    monkeypatch.setitem(RECIPES, "given", run_examples(page)["patient"])
-    found = sweep.set_params(checkpoint="c").fit(X, y).predict_interval(X)
-    np.testing.assert_allclose(found, expected, atol=0.2)
+def test_the_recipe_in_the_architecture_page_serves_sweeps_intervals_and_replay(monkeypatch):
+    page, calls = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8"), []
+    recipe, (X, y) = run_examples(page)["patient"], process()
+    monkeypatch.setitem(RECIPES, "patient", lambda *given: calls.append(1) or recipe(*given))
+    monkeypatch.setattr("manyfit.engine.settings._design", lambda given: "patient")
+    sweep = mf.NetSweep(lm(), {"hidden_layer_sizes": [2, 3]}, checkpoint="c").fit(X, y)
+    assert len(calls) == 2 * 5 + 1
+    sweep.predict_interval(X)
+    assert len(calls) == 2 * 5 + 1 + 5
+    longest = sweep.runs_["epochs"].idxmax()
+    assert sweep.replay(longest).n_iter_ == sweep.runs_["epochs"].max() > 5
 
 
 @pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*_*.py")), ids=lambda p: p.stem)

@@ -219,3 +219,8 @@ def test_importance_is_not_fooled_by_a_sorted_design():
     net = lm((4,), max_iter=200).fit(design, design["dose"] * design["switch"])
     expected = design["dose"].std() / np.sqrt(2)
     assert mf.importance(net).loc[("y", "dose"), "importance"] == pytest.approx(expected, rel=0.1)
+
+
+def test_a_file_keeps_settings_that_were_changed_after_the_fit():
+    mf.save(lm(n_jobs=2).fit(X, Y).set_params(n_jobs=1), "m.json")
+    assert mf.load("m.json").n_jobs == 1

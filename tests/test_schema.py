@@ -10,6 +10,7 @@ import pytest
 import sklearn
 from hypothesis import given
 from hypothesis import strategies as st
+from matplotlib.figure import Figure
 from scipy import sparse
 from sklearn.compose import make_column_transformer
 from sklearn.metrics import r2_score
@@ -257,3 +258,74 @@ def test_a_sample_is_of_distinct_rows_in_order(rows, most):
     found = sample_rows(rows, most)
     assert found.tolist() == sorted(set(found) & set(range(rows)))
     assert len(found) == min(rows, most)
+
+
+def with_catalyst(levels=("tin", "zinc", "iron")):
+    table, which = plant(90), np.arange(90) % 3
+    return table.assign(catalyst=np.take(levels, which), y=table["y"] + np.take([0, 2, -1], which))
+
+
+@pytest.mark.parametrize("levels", [("1.1", "1.10", "1.2"), ("01", "02", "03")])
+def test_levels_that_look_like_numbers_are_the_same_in_a_file(levels):
+    (table := with_catalyst(levels)).to_csv("t.csv", index=False)
+    model = mf.analyze(table, "y", text="catalyst", estimator=lm(), out="m").model
+    assert mf.analyze("t.csv", "y", text="catalyst", estimator=lm()).model.schema == model.schema
+    found = pd.read_csv(io.StringIO(run("predict", "m", "t.csv")))["y predicted"]
+    np.testing.assert_allclose(found, model.predict(table))
+    as_numbers = model.predict(table.astype({"catalyst": float}))
+    np.testing.assert_array_equal(as_numbers[2::3], model.predict(table)[2::3])
+
+
+def test_a_level_moves_in_place_of_another():
+    table = with_catalyst()
+    model = mf.TableModel(lm(())).fit(table, table["y"])
+    effects = mf.effect_curves(model, {"catalyst": "iron"}, inputs=["catalyst"])
+    row = effects.base[["feed", "heat", "air"]].to_frame().T
+    for level, end in effects.curves.groupby("input")["prediction"].last().items():
+        assert end == pytest.approx(model.predict(row.assign(catalyst=level[9:]))[0])
+    zinc = mf.importance(model).loc[("y", "catalyst=zinc"), "importance"]
+    assert zinc == pytest.approx(2.5 * np.sqrt(2) / 3, rel=0.1)
+    assert mf.optimize(model, bounds={"catalyst=zinc": (0, 0)}).settings["catalyst=tin"] == 1
+
+
+def test_a_mark_among_numbers_is_a_gap():
+    table = plant().round(1).astype({"feed": object})
+    table.loc[3, "feed"] = "n.a."
+    assert not mf.TableModel(lm()).fit(table, table["y"]).model_.schema.levels
+
+
+def test_a_made_up_name_for_the_target_costs_no_input():
+    X, y = process()
+    assert mf.TableModel(lm()).fit(pd.DataFrame(X), pd.DataFrame(y)).inputs_ == ["0", "1", "2"]
+    table = pd.DataFrame(X, columns=["x", "y", "z"])
+    assert mf.TableModel(lm()).fit(table, pd.Series(y)).inputs_ == ["x", "y", "z"]
+    assert mf.TableModel(lm()).fit(table, pd.Series(X[:, 1])).inputs_ == ["x", "z"]
+
+
+@pytest.mark.parametrize("estimator", [lm(), mf.TableModel(lm())])
+def test_named_targets_go_by_name(estimator):
+    X, Y = plant().iloc[:, :2], plant().iloc[:, 2:]
+    estimator.fit(X, Y)
+    assert estimator.score(X, Y.iloc[:, ::-1]) == estimator.score(X, Y)
+    drawn = mf.plots.PredictionDisplay.from_estimator(estimator, X, Y["y"], ax=Figure().subplots())
+    np.testing.assert_array_equal(drawn.predicted, estimator.predict(X)[:, 1])
+
+
+def test_an_index_of_times_is_a_clock_and_a_number_names_a_group():
+    table = plant().set_axis(pd.date_range("2024", periods=80, freq="h"))
+    with pytest.raises(ValueError, match="oldest first"):
+        mf.analyze(table, "y", lags=1, estimator=lm()).model.predict(table[::-1])
+    numbered = pd.DataFrame(np.c_[np.arange(80) // 10, plant()])
+    assert mf.analyze(numbered, 4, group=0, estimator=lm()).inputs == ["1", "2", "3"]
+
+
+@pytest.mark.parametrize("name", ["p_{}", "p({})", "p, {} inlet"])
+def test_milli_is_not_mega_in_any_name(name):
+    table = plant().rename(columns={"feed": name.format("MPa")})
+    model = mf.TableModel(lm()).fit(table, table["y"])
+    model.model_.schema.sources.reverse()  # A copy: the model cannot be changed.
+    np.testing.assert_array_equal(
+        model.predict(table.rename(columns=str.upper)), model.predict(table)
+    )
+    with pytest.raises(ValueError, match="is in mPa"):
+        model.predict(table.rename(columns={name.format("MPa"): name.format("mPa")}))

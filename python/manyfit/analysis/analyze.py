@@ -139,6 +139,8 @@ def analyze(
             raise ValueError(f"{error}{advice}") from error
         own_checkpoint.unlink()
         analysis = _fit_and_judge(fitted, intake, subset, caller, file)
+    if own_checkpoint:  # It belongs to this call, not to later fits of the estimator.
+        estimator.checkpoint = fitted.estimator_.checkpoint = None
     if folder:
         analysis.save(folder, force=True)
     if own_checkpoint:

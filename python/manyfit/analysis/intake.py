@@ -44,7 +44,7 @@ def take_in(
     """Named `inputs` are taken on trust. With `ordered` None and no `group`, the file decides."""
     table, columns = reading.table, list(reading.table.columns)
     found = Intake(reading, find_columns(targets, columns), find_columns(inputs, columns))
-    found.group_column = group and find_column(group, columns)
+    found.group_column = None if group is None else find_column(str(group), columns)
     found.ordered = bool(ordered)
     excluded = find_columns(exclude, columns)
     if both := [name for name in found.inputs if name in found.targets]:

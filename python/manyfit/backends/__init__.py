@@ -94,3 +94,12 @@ def load(name: str = "auto", n_jobs: int | None = None) -> Backend:
             f"{asker} asks for the instruction set {isa!r}, but this machine runs {list(usable)}."
         )
     return Backend(f"cpp-{isa}", n_jobs)
+
+
+def is_usable(name: str) -> bool:
+    """A file may name a backend that this machine lacks."""
+    try:
+        load(name)
+    except ValueError:
+        return False
+    return True

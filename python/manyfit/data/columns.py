@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from manyfit.arrays import Floats
+from manyfit.arrays import Floats, Ints
 from manyfit.data.checks import names_of
-from manyfit.data.names import is_numeric, levels_of, plain, text_of
+from manyfit.data.names import MARKS, is_numeric, levels_of, plain, text_of
 
 FEW_LEVELS, MOST_LEVELS = 15, 200
 _UNIT_IN_NAME = re.compile(r"(?:\s|\))[(\[]([^()\[\]]+)[)\]]$")  # not the CO of "sensor(CO)"
+_PREFIXED = re.compile(r"(?<![A-Za-z])[mM](?:Pa|Hz|Wh|[WJVNΩ])(?![a-z])")
 
 Missing = str | float | Iterable[str | float] | None
 
@@ -41,6 +42,16 @@ class Column(NamedTuple):
             )
         return self._replace(levels=levels)
 
+    def level_codes(self, values: pd.Series) -> Ints:
+        """Each cell's place in `levels`, or -1. A spreadsheet saves the level 007 as 7, so a number
+        that is no level stands for the only level of equal value."""
+        codes, cells = pd.factorize(levels_of(values))
+        found = pd.Index(self.levels).get_indexer(cells)
+        own = pd.to_numeric(pd.Series(self.levels), errors="coerce").dropna()
+        own = own.drop_duplicates(keep=False)
+        equal = pd.Index(own).get_indexer(pd.to_numeric(cells, errors="coerce"))
+        return np.asarray(np.where(found < 0, np.append(own.index, -1)[equal], found)[codes], int)
+
     def check_unit(self, unit: str | None) -> None:
         if unit and self.unit and _unit_key(unit) != _unit_key(self.unit):
             raise ValueError(
@@ -55,14 +66,14 @@ def with_ranges(columns: Sequence[Column], values: Floats) -> list[Column]:
     if not (count := (~np.isnan(ranked)).sum(axis=1)).all():
         empty = columns[count.argmin()].name
         raise ValueError(f"Column {empty!r} has no value in the training rows.")
-    low, *middle, high = ranked[
-        range(len(count)), [0 * count, (count - 1) // 2, count // 2, count - 1]
-    ]
+    each = np.arange(len(count))
+    low, high = ranked[:, 0], ranked[each, count - 1]
+    median = (ranked[each, (count - 1) // 2] + ranked[each, count // 2]) / 2
     is_two = (low < high) & ~((low < ranked.T) & (high > ranked.T)).any(axis=0)
     is_real = (ranked > np.floor(ranked)).any(axis=1)
     kinds = np.where(is_two, "two-valued", np.where(is_real, "real", "whole")).tolist()
-    figures = zip(columns, kinds, low.tolist(), high.tolist(), np.add(*middle) / 2, strict=True)
-    return [c._replace(kind=k, low=a, high=b, fill=float(m)) for c, k, a, b, m in figures]
+    figures = zip(columns, kinds, low.tolist(), high.tolist(), median.tolist(), strict=True)
+    return [c._replace(kind=k, low=a, high=b, fill=m) for c, k, a, b, m in figures]
 
 
 def unit_in(name: str) -> str:
@@ -81,6 +92,12 @@ def _unit_key(unit: str) -> str:
     """Equal for two spellings of one unit. Case counts only where M can be mega or molar."""
     marked = re.sub(r"M(?!(?i:in|ol))(?<![A-Za-z]M)|(?<=(?<![A-Za-z])[mµμun])M", "mega", unit)
     return re.sub(r"deg(rees?)?|[°º ·*^]", "", plain(marked.replace("º", "")))
+
+
+def check_prefixes(name: str, found: str) -> None:
+    """Names match in any case, but p_MPa is not p_mPa."""
+    for ours, theirs in zip(*(_PREFIXED.findall(each) for each in (name, found)), strict=False):
+        Column(name, ours).check_unit(theirs)
 
 
 def as_numbers(column: pd.Series, missing: Collection[str]) -> tuple[pd.Series, pd.Series]:
@@ -102,7 +119,7 @@ def is_text(column: pd.Series, missing: Collection[str]) -> bool:
         return not is_numeric(column)
     if column.dtype == object and is_numeric(column.dropna().infer_objects()):
         return False
-    numbers, text = as_numbers(column, missing)
+    numbers, text = as_numbers(column, (*missing, *MARKS))
     return bool(len(text)) or not 0 < numbers.count() < column.count()
 
 

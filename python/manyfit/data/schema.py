@@ -10,10 +10,12 @@ import pandas as pd
 
 from manyfit.arrays import Bools, Floats
 from manyfit.data.checks import as_floats, as_frame, names_of, require_finite, unwrapped
-from manyfit.data.columns import Column, as_numbers, stated_units, with_ranges
+from manyfit.data.columns import Column, as_numbers, check_prefixes, stated_units, with_ranges
 from manyfit.data.names import MARKS, find_column, levels_of, numbered, plain, position, text_of
 from manyfit.data.sequence import check_spacing, past_values
 from manyfit.options import check_choice
+
+_EXACT = 5e-7  # Less than this share of a column's range is rounding.
 
 
 class Relation(NamedTuple):
@@ -88,7 +90,7 @@ class Schema:
         ]
         return (*(c for c in self.inputs if c.kind != "levels"), *flags)
 
-    @cached_property
+    @property
     def feature_names(self) -> list[str]:
         return [column.name for column in self.features]
 
@@ -96,7 +98,7 @@ class Schema:
     def output_names(self) -> list[str]:
         return [column.name for column in self.outputs]
 
-    @cached_property
+    @property
     def sources(self) -> list[str]:
         """The columns that a table must have."""
         names = [column.source or column.name for column in self.inputs]
@@ -106,16 +108,18 @@ class Schema:
     def levels(self) -> dict[str, tuple[str, ...]]:
         return {column.name: column.levels for column in self.inputs if column.kind == "levels"}
 
+    def positions(self, name: Any) -> list[int]:
+        """Of an input's features: its own, or a flag for each of its levels."""
+        flags = [f"{name}={level}" for level in self.levels.get(name, ())]
+        return [position(each, self.feature_names) for each in flags or [name]]
+
     def as_features(self, values: Mapping[Any, Any]) -> dict[int, Any]:
         """Values for some inputs, by the features' positions. A level sets its input's flags."""
         found: dict[int, Any] = {}
         for name, value in values.items():
             if levels := self.levels.get(name):
                 level = check_choice(name, plain(text_of(value)), levels)
-                found |= {
-                    self.feature_names.index(f"{name}={each}"): float(each == level)
-                    for each in levels
-                }
+                found |= zip(self.positions(name), (float(v == level) for v in levels), strict=True)
             else:
                 found[position(name, self.feature_names)] = value
         return found
@@ -134,7 +138,8 @@ class Schema:
 
     def select(self, X: Any) -> pd.DataFrame:
         """The `sources`, by name in any case or, of an array, by position."""
-        if not hasattr(X, "columns") or not (self.named_inputs or names_of(X)):
+        is_named = self.named_inputs or set(self.sources) & set(names_of(X) or ())
+        if not hasattr(X, "columns") or not is_named:
             if np.ndim(X := unwrapped(X)) != 2 or np.shape(X)[1] != len(self.sources):
                 raise ValueError(
                     f"X needs the columns {self.sources}, but has shape {np.shape(X)}."
@@ -147,6 +152,8 @@ class Schema:
             raise ValueError(
                 f"Column {twice!r} fits two of {self.sources}. Give both, spelt exactly."
             )
+        for pair in zip(self.sources, found, strict=True):
+            check_prefixes(*pair)
         units = stated_units(table)
         self.check_units(dict(zip(self.sources, map(units.get, found), strict=True)))
         return table[found].set_axis(self.sources, axis=1)
@@ -172,8 +179,9 @@ class Schema:
         return Prepared(table[[c.name for c in self.inputs]].set_axis(raw.index), early, notes)
 
     def targets(self, y: Any) -> Floats:
-        """(rows, outputs), by position."""
+        """(rows, outputs). A table that has the outputs' names goes by them."""
         table = as_frame(y) if hasattr(y, "columns") else pd.DataFrame(unwrapped(y))
+        table = table[self.output_names] if set(self.output_names) <= set(table) else table
         return np.column_stack([self._read(column) for _, column in table.items()])
 
     def _read(self, column: pd.Series) -> pd.Series:
@@ -190,9 +198,10 @@ class Schema:
         x = prepared.table[names].to_numpy(np.float64)
         require_finite(x, "X", names, gaps=True)
         parts = [np.where(np.isnan(x), np.array([column.fill for column in numeric], float), x)]
-        for name, levels in self.levels.items():
-            codes = pd.Index(levels).get_indexer(levels_of(prepared.table[name]))
-            parts.append(np.vstack([np.eye(len(levels)), np.full(len(levels), unseen)])[codes])
+        for column in self.inputs:
+            if count := len(column.levels):
+                flags = np.vstack([np.eye(count), np.full(count, unseen)])
+                parts.append(flags[column.level_codes(prepared.table[column.name])])
         return np.where(prepared.early[:, None], np.nan, np.hstack(parts))
 
     def remarks(self, prepared: Prepared) -> list[str]:
@@ -201,8 +210,9 @@ class Schema:
         for column in sorted(self.inputs, key=lambda column: column.kind == "levels"):
             name, own = column.name, prepared.table[column.name]
             if column.kind == "levels":
-                for row in np.flatnonzero(~(own := levels_of(own)).isin(column.levels)):
-                    found[row].append(f"{name} {own.iloc[row]!r} was not in the training rows")
+                new = np.flatnonzero(column.level_codes(own) < 0)
+                for row, level in zip(new, levels_of(own.iloc[new]), strict=True):
+                    found[row].append(f"{name} {level!r} was not in the training rows")
             else:
                 used = "" if column.fill is None else f": used {column.fill:.6g}"
                 for row in np.flatnonzero(own.isna()):
@@ -226,17 +236,19 @@ def _relations(names: list[str], x: Floats) -> tuple[Relation, ...]:
         return ()
     centred = (x - x.mean(axis=0)) / scale
     spreads, directions = np.linalg.eigh(centred.T @ centred / len(x))
-    basis = directions.T[spreads < 1e-13]
+    basis = directions.T[spreads < _EXACT**2]
     if not len(basis) or len(np.unique(x, axis=0)) <= x.shape[1] + 1:
         return ()
-    for k, row in enumerate(basis):  # Gauss–Jordan, so that each relation names few inputs
-        row /= row[pivot := np.abs(row).argmax()]
-        basis -= np.outer(basis[:, pivot] * (np.arange(len(basis)) != k), row)
+    for k in range(len(basis)):  # Gauss–Jordan, so that each relation names few inputs
+        pivot = np.abs(basis[k]).argmax()
+        row = basis[k] / basis[k, pivot]
+        basis -= np.outer(basis[:, pivot], row)
+        basis[k] = row
     found = []
     for row in basis:
-        own = np.flatnonzero(np.abs(row) > 1e-6)
+        own = np.flatnonzero(np.abs(row) > _EXACT)
         factors = row[own] / scale[own] / (row[own[0]] / scale[own[0]])
-        total = x[:, own].mean(axis=0) @ factors
-        total *= abs(total) > 1e-9 * scale[own[0]]
-        found.append(Relation(tuple(names[i] for i in own), tuple(factors.tolist()), float(total)))
+        total = float(x[:, own].mean(axis=0) @ factors)
+        total = total if abs(total) > _EXACT * scale[own[0]] else 0.0
+        found.append(Relation(tuple(names[i] for i in own), tuple(factors.tolist()), total))
     return tuple(found)

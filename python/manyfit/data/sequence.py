@@ -54,10 +54,17 @@ def direction(column: pd.Series) -> int:
     return int(np.sign(moves.mean())) if len(moves) > 1 and abs(moves.mean()) > 0.9 else 0
 
 
+def with_clock(table: pd.DataFrame) -> pd.DataFrame:
+    """An index of timestamps becomes a column."""
+    name = table.index.name or "timestamp"
+    has_clock = isinstance(table.index, pd.DatetimeIndex) and name not in table
+    return table.rename_axis(name).reset_index() if has_clock else table
+
+
 def check_spacing(table: pd.DataFrame, group: str | None) -> list[str]:
     """Lags count rows. Refuses rows that run backwards, and returns notes on uneven steps."""
     notes = []
-    for name, column in table.items():
+    for name, column in with_clock(table).items():
         if not is_timestamp(name, column) or not (sense := direction(column)):
             continue
         if sense < 0:

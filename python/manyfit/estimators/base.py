@@ -103,7 +103,8 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return self.model_
 
     def _scored(self, X: Any, y: Any) -> tuple[Floats, Floats]:
-        rows = len(predicted := self.predict(X))
+        rows, names = len(predicted := self.predict(X)), self.model_.schema.output_names
+        y = y[names] if set(names) == set(getattr(y, "columns", ())) else y
         return check_targets(y, rows).reshape(rows, -1), predicted.reshape(rows, -1)
 
     def _checked(self, X: Any, reset: bool = False) -> Any:

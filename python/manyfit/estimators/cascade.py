@@ -108,6 +108,9 @@ class Cascade(Regressor):
             self.model_ = Model.of(schema, chain, replace(data, x=np.delete(data.x, inner, axis=1)))
         return self
 
+    def predict_table(self, X: Any, coverage: float = 0.9) -> pd.DataFrame:
+        return super().predict_table(X if hasattr(X, "columns") else self._checked(X), coverage)
+
     def predict_in_process(self, X: ArrayLike) -> Floats:
         """The first stage's prediction."""
         chain, x = self.model_.function, self.model_.schema.encode(self._checked(X))
@@ -122,9 +125,7 @@ class Cascade(Regressor):
         if self.drivers is not None:
             self.drivers_ = [names[position(column, names)] for column in self.drivers]
         else:
-            with suppress(
-                ValueError
-            ):  # Too few rows, or tied columns: screening rules nothing out.
+            with suppress(ValueError):  # With too few rows, or tied columns, all stay.
                 p = partial_correlations(training, inner)["p"]
                 self.drivers_ = list(p.index[p < _SIGNIFICANCE]) or settable
         if not self.drivers_ or names[inner] in self.drivers_ + self.direct_:
@@ -142,7 +143,7 @@ class Cascade(Regressor):
             not columns and getattr(X, "shape", ())[1:] == (len(settable),)
         ):
             return X if self.model_.schema.named_inputs or not columns else X[settable]
-        require_finite(x := super()._checked(X), "X", None)
+        require_finite(x := super()._checked(X), "X", None)  # as scikit-learn asks of any column
         return x[:, [names.index(name) for name in settable]]
 
 

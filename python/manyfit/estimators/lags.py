@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
 
 from manyfit.arrays import AnyArray
 from manyfit.data.checks import as_frame
@@ -80,7 +81,11 @@ class Lags(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return [find_column(str(name), table.columns) for name in names]
 
     def transform(self, X: pd.DataFrame) -> pd.DataFrame:
+        check_is_fitted(self)
         table = as_frame(X)
+        for name in (*self.present_, *(source for source, _ in self.shifts_), self.group_):
+            if name and name not in table:
+                raise ValueError(f"There is no column {name!r}. There are {list(table)}.")
         past = past_values(table, self.shifts_, self.targets_, self.group_)[0]
         return pd.concat([table[self.present_], past], axis=1)
 

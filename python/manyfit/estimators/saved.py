@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from manyfit import files
+from manyfit import backends, files
 from manyfit.formats.loading import open_model
 from manyfit.model.functions import Chain
 from manyfit.model.model import Model, as_model, linear_model
@@ -107,8 +107,8 @@ def _with_model(estimator: Any, model: Model) -> Any:
     estimator.model_ = model
     if not model.schema.from_table and estimator.n_features_in_ < len(model.schema.inputs):
         raise ValueError("the estimator does not have the model's inputs")
-    if hasattr(estimator, "backend"):  # which this machine may lack
-        estimator.set_params(backend=model.backend, n_jobs=model.n_jobs)
+    if not backends.is_usable(getattr(estimator, "backend", "auto")):
+        estimator.set_params(backend="auto", n_jobs=None)
     if "best_estimator_" in (parts := estimator.saved_attributes):
         _with_model(estimator.best_estimator_, model)
     elif "estimator_" in parts:

@@ -143,9 +143,10 @@ class NetSweep(MetaEstimatorMixin, Regressor):  # type: ignore[misc]
         net: NetRegressor = copy.copy(self.best_estimator_).set_params(
             **self.estimator.get_params() | self._grid[candidate]
         )
-        planned = partial(plan, self._sweep.folds[fold], *self._sweep.candidates[candidate])
-        place, epochs = number - int(own.argmax()), int(run["epochs"])
-        return replayed(net, lambda backend: replay(planned(backend), place, epochs))
+        planned = self._sweep.folds[fold], *self._sweep.candidates[candidate]
+        return replayed(
+            net, partial(replay, *planned, number - int(own.argmax()), int(run["epochs"]))
+        )
 
     def __sklearn_clone__(self) -> Self:
         """Clones share the executor, which cannot be copied."""

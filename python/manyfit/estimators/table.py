@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from manyfit.arrays import TRAIN, Floats, Ints
-from manyfit.data.checks import as_frame, check_roles, check_weights, one_per_row
-from manyfit.data.columns import Column, Missing, is_text, missing_codes, stated_units
+from manyfit.data.checks import as_frame, check_roles, check_weights, names_of, one_per_row
+from manyfit.data.columns import Column, Missing, as_numbers, is_text, missing_codes, stated_units
 from manyfit.data.names import find_column, is_numeric
 from manyfit.data.schema import Schema
 from manyfit.data.sequence import lagged_name
@@ -71,6 +71,9 @@ class TableModel(Regressor):
             table, targets = as_frame(X), as_frame(y)
             if len(targets) != len(table):
                 raise ValueError(f"X has {len(table)} rows, but y has {len(targets)}.")
+            if names_of(y) is None:  # A made-up name must not push out an input of that name.
+                others = [n for n, v in targets.items() if n in table and not _equal(table[n], v)]
+                targets = targets.rename(columns={name: f"target {name}" for name in others})
             schema = self._schema(table, targets, flat=not hasattr(y, "columns"))
             prepared, values = schema.prepare(table), schema.targets(targets)
             used = self.used_ = ~prepared.early & ~np.isnan(values).all(axis=1)
@@ -153,3 +156,7 @@ class TableModel(Regressor):
         if len(observed) == len(prepared.early):
             observed = np.where(prepared.early[:, None], np.nan, observed)
         return observed, self.model_.mean(schema.numbers(prepared, unseen=0))
+
+
+def _equal(first: pd.Series, second: pd.Series) -> bool:
+    return np.array_equal(as_numbers(first, ())[0], as_numbers(second, ())[0], equal_nan=True)

@@ -89,9 +89,7 @@ def _checked(model: Model) -> Model:
     if not all(holds):
         raise ValueError("its parts do not fit together")
     model = replace(model, function=function)
-    try:
-        backends.load(model.backend)
-    except ValueError:  # This machine lacks the backend that trained.
+    if not backends.is_usable(model.backend):
         model = replace(model, backend="auto", n_jobs=None)
     model.mean(np.zeros((1, features)))
     return model

@@ -9,10 +9,10 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from manyfit.arrays import AnyArray, Bools, Floats
-from manyfit.data.checks import as_floats, one_per_row, targets_frame
+from manyfit.data.checks import as_floats, names_of, one_per_row, targets_frame
 from manyfit.data.names import NameOrNumber, position
 from manyfit.model import metrics
-from manyfit.model.model import as_model
+from manyfit.model.model import Model, as_model
 from manyfit.options import check_choice
 from manyfit.plots.display import BLUE, GREY, SUBSET_COLOURS, Display, wrapped
 
@@ -38,6 +38,8 @@ class _ErrorDisplay(Display):
         predicted = as_floats(predicted, "predicted")
         rows = len(predicted)
         targets = targets_frame(y, rows)
+        if predicted.size != targets.size:
+            raise ValueError(f"y has shape {targets.shape}, but predicted {predicted.shape}.")
         o = position(output, list(targets.columns), "output")
         labels = None if subset is None else one_per_row(subset, rows, "subset")
         values = targets.to_numpy()[:, o], predicted.reshape(rows, -1)[:, o]
@@ -48,7 +50,12 @@ class _ErrorDisplay(Display):
         cls, model: Any, X: ArrayLike, y: ArrayLike, subset: ArrayLike | None = None, **options: Any
     ) -> Self:
         model = model if hasattr(model, "predict") else as_model(model)
-        return cls.from_predictions(y, model.predict(X), subset, **options)
+        predicted, names = model.predict(X), names_of(y) or []
+        outputs = getattr(model, "model_", model)
+        outputs = outputs.schema.output_names if isinstance(outputs, Model) else []
+        if len(outputs) > 1 and names and set(names) <= set(outputs):
+            predicted = predicted[:, [outputs.index(name) for name in names]]
+        return cls.from_predictions(y, predicted, subset, **options)
 
     def _parts(self) -> Iterator[tuple[str, Bools, dict[str, Any]]]:
         """Each subset's name, its rows that have both values, and how to draw them."""

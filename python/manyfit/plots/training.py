@@ -14,6 +14,9 @@ from manyfit.plots.display import GREY, RED, SUBSET_COLOURS, Display
 
 
 def _records(estimator: Any, table: str, best: str) -> tuple[pd.DataFrame, int]:
+    if hasattr(estimator, "judgements"):  # an analysis
+        estimator = estimator.estimator
+    estimator = getattr(estimator, "estimator_", estimator)  # in a TableModel
     try:
         return getattr(estimator, table), getattr(estimator, best)
     except AttributeError as error:

@@ -81,18 +81,23 @@ class Fit:
             if row < len(part.job):
                 break
             row -= len(part.job)
-        return replay_run(part.job, row, int(part.results.epochs[row]))
+        single = yield from replay_run(part.job, row, int(part.results.epochs[row]))
+        # A job may have trained without the gross errors, but they count in every score.
+        return replace(single, data=self.data, discounted=self.discounted)
 
 
 def train(job: Job) -> Task[Fit]:
     (runs,) = yield [job]
     ensemble = Ensemble.of(runs.stack()) if len(runs.kept) else None
-    settings = replace(job.settings, n_restarts=len(job), design="given")
-    return Fit(job.data, settings, job.seed, (runs.without_weights(),), ensemble)
+    return Fit(job.data, job.settings, job.seed, (runs.without_weights(),), ensemble)
 
 
 def replay_run(job: Job, place: int, epochs: int) -> Task[Fit]:
-    return train(replace(job, only=job.runs[place : place + 1], history_epochs=epochs + 1))
+    settings, only = (
+        replace(job.settings, n_restarts=1, design="given"),
+        job.runs[place : place + 1],
+    )
+    return train(replace(job, settings=settings, only=only, history_epochs=epochs + 1))
 
 
 def fit_behind(model: Model, purpose: str) -> Fit:

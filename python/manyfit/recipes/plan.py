@@ -20,7 +20,9 @@ def restarts(data: Dataset, settings: Settings, seed: int, backend: Backend) -> 
     if settings.design == "sized":
         sizes = SMOOTH.settings(settings, scaled, data).hidden_layer_sizes
         activation = settings.activation * len(sizes)
-        settings = replace(settings, hidden_layer_sizes=sizes, activation=activation)
+        settings = replace(
+            settings, hidden_layer_sizes=sizes, activation=activation, design="given"
+        )
     job = Job(data, scaled, settings, seed)
     if isinstance(settings.init, Network) and settings.output_activation != "identity":
         job = replace(job, scaled=scaled.with_output_of(settings.init, data.y))
@@ -34,14 +36,11 @@ def plan(data: Dataset, settings: Settings, seed: int, backend: Backend) -> Task
     return RECIPES[settings.design](data, settings, seed, backend)
 
 
-def replay(task: Task[Fit], row: int, epochs: int) -> Task[Fit]:
-    """Trains one run of a planned fit. Only a blend needs its earlier jobs to know the later."""
-    jobs = next(task)
-    if jobs[0].settings.design != "blend":
-        return (yield from replay_run(jobs[0], row, epochs))
-    try:
-        while True:
-            jobs = task.send((yield jobs))
-    except StopIteration as finished:
-        fit: Fit = finished.value
-    return (yield from fit.replay(row))
+def replay(
+    data: Dataset, settings: Settings, seed: int, row: int, epochs: int, backend: Backend
+) -> Task[Fit]:
+    """Trains one run of a fit. Where there are stages, the later jobs depend on the earlier."""
+    task = plan(data, settings, seed, backend)
+    if RECIPES[settings.design] is restarts:
+        return (yield from replay_run(next(task)[0], row, epochs))
+    return (yield from (yield from task).replay(row))

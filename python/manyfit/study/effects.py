@@ -37,6 +37,15 @@ def base_condition(model: Model, base: Any = None) -> Floats:
     return np.asarray(row)
 
 
+def _other_levels(model: Model, feature: int) -> "pd.Series | None":
+    """For a level's flag: the shares of its input's other levels, by feature. They move with it."""
+    if not (column := model.schema.features[feature]).levels:
+        return None
+    others = [i for i in model.schema.positions(column.source) if i != feature]
+    counts = model.training.x[:, others].sum(axis=0)
+    return pd.Series(counts / max(counts.sum(), 1), others)
+
+
 def _axis(values: Floats, points: int, extend: float) -> Floats:
     reach = check_float("extend", extend) * np.ptp(values)
     return np.linspace(
@@ -68,12 +77,19 @@ def effect_curves(
     x, names, row = model.training.x, model.schema.feature_names, base_condition(model, base)
     varying = np.flatnonzero(np.ptp(x, axis=0) > 0)
     if inputs is not None:
-        varying = np.intersect1d(varying, [position(column, names) for column in inputs])
+        varying = np.intersect1d(
+            varying, [i for name in inputs for i in model.schema.positions(name)]
+        )
     if not varying.size:
         raise ValueError("No input varies in the training rows, so none has an effect.")
     values = np.array([_axis(x[:, i], points, 0) for i in varying])
     grid = np.tile(row, (len(varying), points, 1))
     grid[np.arange(len(varying)), :, varying] = values
+    for curve, i in zip(grid, varying.tolist(), strict=True):
+        if (others := _other_levels(model, i)) is not None:
+            # The flag takes over from the base's level or, if it is that, from the usual ones.
+            start = others if row[i] == 1 else row[others.index]
+            curve[:, others.index] = np.outer(1 - curve[:, i], start)
     grid = grid.reshape(-1, len(names))
     predicted, outside = model.mean(grid), model.domain.outside(grid)
     low, high = (predicted * np.nan,) * 2
@@ -143,7 +159,11 @@ def importance(model: Any) -> pd.DataFrame:
     some = x[sample_rows(len(x), _MOST_ROWS)]
 
     def size(slopes: Floats) -> Floats:
-        return np.asarray(np.sqrt(np.square(slopes * x.std(axis=0)).mean(axis=0)))
+        moved = slopes.copy()
+        for i in range(x.shape[1]):
+            if (others := _other_levels(model, i)) is not None:
+                moved[..., i] -= slopes[..., others.index] @ others.to_numpy()
+        return np.asarray(np.sqrt(np.square(moved * x.std(axis=0)).mean(axis=0)))
 
     own = size(function.slopes(some))
     columns = {"importance": own, "share": own / np.maximum(own.sum(axis=1, keepdims=True), 1e-300)}

@@ -131,9 +131,8 @@ def _boxes(
             "are no settings, so each must be fixed."
         )
     flags = [i for i, column in enumerate(features) if column.levels]
-    allowed = np.all([x[:, i] == given[i] for i in flags if i in given], axis=0) & np.ones(
-        len(x), bool
-    )
+    low, high = _box(x, names, bounds, given)
+    allowed = ((low <= x) & (x <= high))[:, flags].all(axis=1)
     if not allowed.any():
         raise ValueError("No training row has that combination of levels.")
     combinations = np.unique(x[allowed][:, flags], axis=0) if flags else [()]

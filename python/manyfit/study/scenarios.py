@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.optimize import nnls
 
 from manyfit.arrays import Bools, Floats
-from manyfit.data.checks import inputs_frame, one_per_row, targets_frame
+from manyfit.data.checks import check_weights, inputs_frame, one_per_row, targets_frame
 from manyfit.data.names import position
 from manyfit.data.splits import Folds
 from manyfit.study.fitting import out_of_fold
@@ -47,12 +47,15 @@ def hold_out(
             raise ValueError(
                 f"Level {level!r} must mark some rows and not all, but has {held.sum()}."
             )
+    counts = check_weights(fit_params.get("sample_weight"), len(x)) > 0
     predicted, tables = out_of_fold(estimator, x, targets.squeeze(axis=1), folds, **fit_params), {}
     for level, held in zip(levels, folds.held, strict=True):
         rest, own = x[~held], x[held]
         beyond = (own.min() < rest.min()) | (own.max() > rest.max())
         inside = not beyond.any() and _in_hull(own.to_numpy(), rest.to_numpy()).all()
-        table = tables[level] = scores(targets[held], predicted[held]).loc["all"].copy()
+        table = tables[level] = (
+            scores(targets[held], predicted[held], sample_weight=counts[held]).loc["all"].copy()
+        )
         table.insert(0, "kind", "interpolation" if inside else "extrapolation")
         table.insert(1, "beyond", ", ".join(x.columns[beyond]))
     return pd.concat(tables, names=["level", "output"]).drop(columns="q2")

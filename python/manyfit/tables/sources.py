@@ -4,7 +4,6 @@ import csv
 import re
 import warnings
 from collections import Counter
-from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -55,7 +54,7 @@ class Worksheet:
         ]
 
     def body(
-        self, first_row: int, decimal: str, blanks: dict[int, Collection[str]]
+        self, first_row: int, decimal: str, blanks: dict[int, list[str]], text: list[int]
     ) -> pd.DataFrame:
         return self.cells[first_row:].infer_objects()
 
@@ -108,9 +107,10 @@ class TextFile:
         return self.head.ravel().tolist()
 
     def body(
-        self, first_row: int, decimal: str, blanks: dict[int, Collection[str]]
+        self, first_row: int, decimal: str, blanks: dict[int, list[str]], text: list[int]
     ) -> pd.DataFrame:
-        """Indexed by row of the file, from 0. `blanks` lists the marks for each numeric column."""
+        """Indexed by row of the file, from 0. `blanks` lists the marks for each numeric column.
+        The `text` columns stay as typed."""
         # A mark tells a row without values from an empty line, and among spaces holds a cell's
         # place. Only in a large file is it worth letting the parser turn marks into blanks.
         if self.separator == WHITESPACE or self.path.stat().st_size < _LARGE_BYTES:
@@ -128,6 +128,7 @@ class TextFile:
                     header=None,
                     names=range(max(width, self.head.shape[1])),
                     index_col=False,
+                    dtype=dict.fromkeys(text, str),
                     skiprows=first_row,
                     skip_blank_lines=False,
                     skipinitialspace=True,

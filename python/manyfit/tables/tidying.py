@@ -12,7 +12,8 @@ import pandas as pd
 from manyfit.arrays import Floats, Ints
 from manyfit.data.checks import as_frame
 from manyfit.data.columns import Missing, as_numbers, missing_codes
-from manyfit.data.names import MARKS, find_column, is_numeric, text_of
+from manyfit.data.names import MARKS, find_column, is_numeric, matches, text_of
+from manyfit.data.sequence import with_clock
 from manyfit.tables.cells import Spelling, looks_numeric
 from manyfit.tables.layout import UNIT, Layout
 from manyfit.tables.sources import WHITESPACE, TextFile, Worksheet
@@ -42,7 +43,10 @@ def tidy(
 ) -> Reading:
     codes = [spelling.number(m.replace(".", spelling.decimal)) for m in marks if looks_numeric(m)]
     words = [mark for mark in marks if not looks_numeric(mark)]
-    cells = source.body(layout.first_row, spelling.decimal, dict.fromkeys(layout.numeric, words))
+    named = {found for name in text for found in matches(name, list(layout.names.values()))}
+    typed = [i for i, name in layout.names.items() if name in named]
+    blanks = {i: words for i in layout.numeric if i not in typed}
+    cells = source.body(layout.first_row, spelling.decimal, blanks, typed)
     suffixes = {i: _take_unit(cells, i) for i in cells.columns if i not in layout.numeric}
     sorted_cells = {int(i): spelling.sort(cells[i]) for i in cells.columns}
     numbers = pd.DataFrame({i: parts[0] for i, parts in sorted_cells.items()}, copy=False)
@@ -91,12 +95,7 @@ def tidy(
 
 def from_frame(frame: Any, missing: Missing, text: Sequence[str]) -> Reading:
     """A table that is already in memory, held to the rules for a file's columns."""
-    table, codes = as_frame(frame), (*MARKS, *missing_codes(missing))
-    if (
-        isinstance(table.index, pd.DatetimeIndex)
-        and (name := table.index.name or "timestamp") not in table
-    ):
-        table = table.rename_axis(name).reset_index()
+    table, codes = with_clock(as_frame(frame)), (*MARKS, *missing_codes(missing))
     as_text, columns = {find_column(name, table.columns) for name in text}, {}
     reading = Reading(table, np.arange(len(table)), "a table")
     for name, cells in table.reset_index(drop=True).items():
