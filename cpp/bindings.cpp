@@ -141,6 +141,7 @@ void bind_train(const py::object& in, const py::object& out, int threads,
   auto effective = field<double>(out, "effective", {runs});
   auto noise = field<double>(out, "noise", {runs, shape.outputs});
   auto history = field<double>(out, "history", {runs, kAny, kRoles * shape.outputs + 1});
+  auto tuned = field<double>(out, "decay", {runs, history.length(1) ? shape.weights : 0});
 
   const Batch batch{shape,        options,       rows,           runs,          x.data(),
                     y.data(),     weight.data(), y_scale.data(), decay.data(),  prior.data(),
@@ -148,7 +149,7 @@ void bind_train(const py::object& in, const py::object& out, int threads,
   const Results results{weights.writable(),   errors.writable(),     stop.writable(),
                         epochs.writable(),    best_epoch.writable(), objective.writable(),
                         effective.writable(), noise.writable(),      history.writable(),
-                        history.length(1)};
+                        history.length(1),    tuned.writable()};
   const py::gil_scoped_release unlocked;
   try {
     train(batch, results, {threads, cancel.data()});

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.linear_model import RidgeCV
+from sklearn.linear_model import Ridge
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -51,10 +51,11 @@ def test_the_rivals_get_the_models_own_folds():
     table = plant()
     analysis = mf.analyze(table, "y")
     fold = analysis.model.rows.as_listed(analysis.model.calibration.folds.held.argmax(axis=0), -1)
-    line = make_pipeline(StandardScaler(), RidgeCV(np.logspace(-6, 4, 21)))
-    predicted = cross_val_predict(
-        line, table.drop(columns="y"), table["y"], cv=PredefinedSplit(fold)
-    )
+    X, y, predicted = table.drop(columns="y"), table["y"].to_numpy(), np.empty(80)
+    lines = [make_pipeline(StandardScaler(), Ridge(alpha)) for alpha in np.logspace(-6, 4, 21)]
+    each = np.array([cross_val_predict(line, X, y, cv=PredefinedSplit(fold)) for line in lines])
+    for k in range(10):  # The other folds choose a fold's decay.
+        predicted[fold == k] = each[np.square(each - y)[:, fold != k].sum(1).argmin(), fold == k]
     scores = analysis.scores.loc["y"]
     assert scores["rmse of a linear model"] == pytest.approx(rmse(table["y"], predicted))
     assert scores["rmse"] == pytest.approx(analysis.estimator.estimator_.oof_rmse_)
@@ -67,7 +68,7 @@ def test_a_row_has_one_id_everywhere(first):
     Path("data.csv").write_text("Dryer trials\n\n" + table.to_csv(index=False))
     analysis = mf.analyze("data.csv" if first else table.set_axis(range(500, 580)), "y")
     assert f"Not used, no target: row {first + 3}." in analysis.notes
-    assert any(f"gross errors: row {first + 30}." in note for note in analysis.notes)
+    assert any(f"y = 50 in row {first + 30} " in note for note in analysis.notes)
     assert analysis.model.discounted_rows.tolist() == [first + 30]
     seen = analysis.judgements[0].held_out
     np.testing.assert_allclose(seen["observed"], table["y"][seen["row"] - first])

@@ -43,7 +43,7 @@ def test_a_sweep_resumes_on_other_threads(tmp_path, trained, estimator):
     assert 0 < trained["runs"] < 0.8 * whole
     trained["runs"] = 0
     assert_same(broken.fit(X, Y), expected)
-    assert trained["runs"] == 0
+    assert trained["runs"] == 15  # the quick look for drift
 
 
 def test_a_blend_resumes_and_an_open_seed_is_remembered(tmp_path, trained):

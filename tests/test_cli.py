@@ -96,10 +96,12 @@ def test_verdicts(command):
     table = table.assign(line=table["feed"] - table["air"] + noise / 9, noise=noise)
     words = ["--inputs", "feed,heat,air", *(["--restarts", 8] if command == "sweep" else [])]
     facts = fit(table, *words, target="y,line,noise", command=command)
-    assert [t["grade"] for t in facts["targets"]][1:] == [
-        "no better than a linear model",
-        "do not use",
-    ]
+    curve, line, noise = facts["targets"]
+    assert [each["grade"] for each in facts["targets"]] == ["useful", "useful", "do not use"]
+    assert "below a linear model's" in curve["verdict"]
+    assert line["verdict"].startswith("Useful: it explains 9")
+    assert "A simple linear" in line["verdict"]
+    assert noise["rmse_range"][0] < 1 < noise["rmse_range"][1]
 
 
 @pytest.mark.parametrize("named", [True, False])

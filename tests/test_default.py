@@ -74,7 +74,9 @@ def test_a_line_stays_a_line(noise, reach, limit):
 def test_gross_errors_are_listed_and_do_no_harm(size):
     X, y = process(1060)
     y[[5, 20, 41]] += [size, -size, size]
-    model = default().fit(X[:60], y[:60])
+    with pytest.warns(UserWarning, match=f"y = {y[5]:.6g} in row 5"):
+        model = default().fit(X[:60], y[:60])
+    assert model.set_aside_["value"].to_dict() == {row: y[row] for row in (5, 20, 41)}
     assert model.discounted_rows_.tolist() == [5, 20, 41]
     assert rmse(y[60:], model.predict(X[60:])) < 0.15
     assert model.oof_rmse_ > size / 5  # They still count against the model.
@@ -159,7 +161,7 @@ def test_a_run_is_not_judged_by_its_own_rows(model, how):
     run = np.arange(150) // 15
     X = np.c_[rng.normal(size=(10, 2))[run], rng.random(150)]
     y = rng.normal(size=10)[run] + X[:, 2] + rng.normal(0, 0.02, 150)
-    flattered = model.set_params(ordered=False).fit(X, y).oof_rmse_
+    flattered = model.set_params(ordered=False).fit(X, y, groups=np.arange(150)).oof_rmse_
     model.set_params(ordered=how == "ordered").fit(X, y, groups=run if how == "groups" else None)
     assert model.oof_rmse_ > 0.5 > 3 * flattered
 

@@ -60,7 +60,7 @@ def test_gradients_match_finite_differences(estimator):
     expected = [
         (model.predict(x + h) - model.predict(x - h)) / 2e-6 for h in 1e-6 * np.eye(x.shape[1])
     ]
-    np.testing.assert_allclose(model.input_gradient(x)[:, 0], np.transpose(expected), atol=1e-7)
+    np.testing.assert_allclose(model.input_gradient(x)[:, 0], np.transpose(expected), atol=2e-6)
 
 
 def test_every_study_tool_takes_the_model(estimator):

@@ -57,8 +57,8 @@ def test_an_old_folder_knows_its_columns_and_rows():
     assert nearest["gloss"].tolist() == table["gloss"][nearest.index - 2].tolist()
 
 
-def old_sweep(**params):
-    table = pd.read_csv(COATING, index_col="run")
+def old_sweep(table=None, **params):
+    table = pd.read_csv(COATING, index_col="run") if table is None else table
     net = mf.NetRegressor(
         solver="lm", n_restarts=6, max_iter=20, backend="cpp-baseline", random_state=0
     )
@@ -70,18 +70,19 @@ def stored_errors(path):
     with closing(sqlite3.connect(path)) as file:
         return {
             task: json.loads(scores)["error"]
-            for task, scores, _ in file.execute("SELECT * FROM candidates")
+            for task, scores in file.execute("SELECT task, scores FROM candidates")
         }
 
 
 @needs_the_core
 @pytest.mark.parametrize("changed", [False, True], ids=["as it is", "other arithmetic"])
-def test_an_old_checkpoint_resumes(trained, monkeypatch, recwarn, changed):
+@pytest.mark.parametrize("name", ["v1-python", "v2-python"])
+def test_an_old_checkpoint_resumes(trained, monkeypatch, recwarn, changed, name):
     """It holds two candidates of three, and three of the third one's five folds."""
-    finished = stored_errors(shutil.copy(SAVED / "v1-python.sqlite", "c"))
+    finished = stored_errors(shutil.copy(SAVED / f"{name}.sqlite", "c"))
     monkeypatch.setattr(checkpoint, "ARITHMETIC", checkpoint.ARITHMETIC + changed)
     resumed = old_sweep(checkpoint="c")
-    assert trained["runs"] == 2 * 6 + 6  # and the winner's refit
+    assert trained["runs"] == 2 * 6 + 6 + 15  # and the winner's refit, and the look for drift
     assert resumed.summary_["error"][list(finished)].to_dict() == finished
     old_sweep(checkpoint="c")
     assert ["another release" in str(w.message) for w in recwarn] == [True] * (
@@ -110,3 +111,21 @@ def test_stored_runs_of_another_plan_are_trained_again():
         file.execute("DELETE FROM candidates")
         file.execute("UPDATE chunks SET task = 2")  # a network of another size
     pd.testing.assert_frame_equal(old_sweep(checkpoint="c").runs_, old_sweep().runs_)
+
+
+@needs_the_core
+@pytest.mark.filterwarnings("ignore:.*another release")
+def test_an_old_checkpoint_keeps_its_split_where_runs_are_now_found(tmp_path):
+    table = pd.read_csv(SAVED / "mixes.csv")
+    finished = stored_errors(shutil.copy(SAVED / "v1-mixes-python.sqlite", "c"))
+    sweep = old_sweep(table, checkpoint="c")
+    assert sweep.summary_["error"][list(finished)].to_dict() == finished
+    assert "whole runs" in sweep.best_estimator_.oof_split_
+
+    (tmp_path / "m").mkdir()
+    finished = stored_errors(shutil.copy(SAVED / "v1-mixes-command.sqlite", "m/checkpoint.sqlite"))
+    options = {"estimator": sweep.set_params(checkpoint=None), "split": (60, 20, 20), "out": "m"}
+    sweep.set_params(param_grid={"hidden_layer_sizes": [(1,), (2,), (3,)]})
+    analysis = mf.analyze(SAVED / "mixes.csv", "strength", **options)
+    assert analysis.estimator.estimator_.summary_["error"][list(finished)].to_dict() == finished
+    assert "begun by an earlier release" in analysis.split

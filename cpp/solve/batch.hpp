@@ -51,6 +51,7 @@ struct Results {
   double* noise;    // runs x outputs
   double* history;  // runs x history_epochs x (kRoles * outputs + 1)
   Index history_epochs;
+  double* decay;  // runs x weights, with a history only
 };
 
 }  // namespace manyfit

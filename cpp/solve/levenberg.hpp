@@ -147,6 +147,9 @@ class Levenberg {
     results_.objective[run] =
         slot.penalty.neg_log_evidence(rows, slot.sse, slot.w, effective_parameters(slot));
     results_.effective[run] = slot.penalty.determined.sum();
+    if (results_.history_epochs) {
+      Eigen::Map<Vector>(results_.decay + run * slot.w.size(), slot.w.size()) = slot.penalty.decay;
+    }
     for (Index o = 0; o < slot.sse.size(); ++o) {
       results_.noise[run * slot.sse.size() + o] = slot.penalty.noise(rows, slot.sse, o);
     }

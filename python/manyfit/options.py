@@ -39,3 +39,7 @@ def check_bool(name: str, value: object) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise ValueError(f"{name} must be True or False, not {value!r}.")
     return bool(value)
+
+
+def is_auto(value: object) -> bool:
+    return isinstance(value, str) and value == "auto"

@@ -2,8 +2,10 @@
 
 import inspect
 import os
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,21 +14,24 @@ from sklearn.base import clone
 
 from manyfit import files
 from manyfit.analysis.assessment import FORWARD, assess, labelled_split
+from manyfit.analysis.folder import CHECKPOINT, claimed, resumed
 from manyfit.analysis.intake import Intake, take_in
-from manyfit.analysis.result import Analysis, Caller, check_folder
+from manyfit.analysis.result import Analysis, Caller
+from manyfit.analysis.structure import Rows, Structure, run_column
 from manyfit.arrays import AnyArray
 from manyfit.data.columns import Missing, missing_codes
+from manyfit.data.names import find_column
 from manyfit.data.sequence import check_spacing
 from manyfit.data.streams import resolve_seed
-from manyfit.engine.checkpoint import MismatchError
 from manyfit.estimators.lags import Lags
 from manyfit.estimators.regressor import NetRegressor
 from manyfit.estimators.sweep import NetSweep
 from manyfit.estimators.table import TableModel
+from manyfit.model.model import SetAsideWarning
+from manyfit.options import check_bool, is_auto
+from manyfit.study.fitting import stated_order
 from manyfit.tables.read import read
 from manyfit.tables.tidying import from_frame
-
-_CHECKPOINT = "checkpoint.sqlite"
 
 Names = str | Sequence[str]
 
@@ -48,6 +53,7 @@ def analyze(
     seed: int | None = None,
     jobs: int | None = None,
     backend: str | None = None,
+    outliers: str | None = None,
     keep_extremes: bool = False,
     missing: Missing = None,
     text: Names = (),
@@ -56,6 +62,7 @@ def analyze(
     separator: str | None = None,
     header: int | None = None,
     out: str | os.PathLike[str] | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
     force: bool = False,
     verbose: bool = False,
     caller: Caller | None = None,
@@ -70,16 +77,18 @@ def analyze(
         Case does not matter, and a part of a name will do. By default all safe columns are inputs.
     group : str, optional
         The column that names each row's run. Runs are never split.
-    ordered, independent : bool
-        The rows are in time order, or may be split at random. By default the table decides.
+    ordered : bool, optional
+        Whether the rows are in time order. By default the table decides.
+    independent : bool
+        The rows may be split at random, even replicates.
     lags, delay, history : int
         Past values as inputs: see `Lags`.
     estimator : NetRegressor or NetSweep, optional
         By default `NetRegressor()`.
     split : (train, validation, test) or (train, test), optional
         As for `split_rows`. The test rows then judge the model.
-    seed, jobs, backend : optional
-        Replace the estimator's `random_state`, `n_jobs` and `backend`. Without any seed it is 0.
+    seed, jobs, backend, outliers : optional
+        Replace the estimator's `random_state`, `n_jobs`, and so on. Without any seed it is 0.
     keep_extremes : bool
         A value such as -999 is real, not a code.
     missing, text, sheet, decimal, separator, header
@@ -87,6 +96,8 @@ def analyze(
     out : path, optional
         Save the result folder there; `force` replaces an existing one. A sweep keeps a checkpoint
         in it until it has finished, and the same call resumes.
+    checkpoint : path, optional
+        Keep that checkpoint here instead, such as on a local disk.
     verbose : bool
         Show a progress bar.
     caller : Caller, optional
@@ -94,58 +105,71 @@ def analyze(
     """
     caller = caller or Caller(_as_typed(locals()))
     targets, inputs, exclude, text = map(_names, (targets, inputs, exclude, text))
-    file, folder = (
-        Path(data) if isinstance(data, str | os.PathLike) else None,
-        None if out is None else Path(out),
-    )
-    estimator, seed = _configured(estimator, seed, jobs, backend, verbose)
-    net = estimator.estimator if isinstance(estimator, NetSweep) else estimator
-    own_checkpoint = None
-    if folder and isinstance(estimator, NetSweep) and estimator.checkpoint is None:
-        own_checkpoint = estimator.checkpoint = folder / _CHECKPOINT
-        files.check_free(own_checkpoint, True, *([file] if file else []))
-    if folder:
-        check_folder(folder, force or bool(own_checkpoint and own_checkpoint.exists()), file)
+    file = Path(data) if isinstance(data, str | os.PathLike) else None
+    folder = None if out is None else Path(out)
+    estimator, seed = _configured(estimator, seed, jobs, backend, outliers, verbose)
+    ordered = _stated_order(ordered, independent, estimator)
+    if history and not delay:
+        raise ValueError("`history=` needs `delay=`: how many rows late the target is known.")
+    if independent and (lags or delay):
+        raise ValueError("Rows with `lags=` or `delay=` are in time order, not `independent=True`.")
+    kept = _checkpoint(estimator, checkpoint, folder, file)
+    with claimed(folder, force, file):
+        if file:
+            reading = read(file, targets, sheet, missing, decimal, separator, header, text)
+        elif not hasattr(data, "columns") or (sheet, decimal, separator, header) != (None,) * 4:
+            raise ValueError("data must be a path, or a DataFrame with no options for files.")
+        else:
+            reading = from_frame(data, missing, text)
+        column = None if group is None else find_column(str(group), reading.table.columns)
+        intake = take_in(reading, targets, inputs, exclude, column, keep_extremes)
+        fitted = TableModel(estimator, intake.inputs, missing=missing_codes(missing))
+        rows = Rows.of(fitted, intake)
+        if column is None and not (ordered or independent):
+            column = run_column(reading.table, [*intake.targets, *intake.inputs])
+        if lags or delay:
+            fitted.lags = _past(intake, rows, column, ordered, lags, delay, history)
+            # Neighbouring rows now share values, so only whole runs or stretches can be held out.
+            ordered = column is None if ordered is None else ordered
 
-    if independent and (ordered or net.ordered):
-        raise ValueError("The rows cannot be both in time order and independent.")
-    ordered = False if independent else True if ordered is None and net.ordered else ordered
-    if file:
-        reading = read(file, targets, sheet, missing, decimal, separator, header, text)
-    elif not hasattr(data, "columns") or (sheet, decimal, separator, header) != (None,) * 4:
-        raise ValueError(
-            "data must be a file's path, or a DataFrame without the options for files."
-        )
-    else:
-        reading = from_frame(data, missing, text)
-    intake = take_in(reading, targets, inputs, exclude, group, ordered)
-    past = _past(intake, lags, delay, history, ordered)
-    for name in [*intake.targets, *intake.inputs]:
-        if name in reading.doubts and not keep_extremes:
-            raise ValueError(f"{reading.doubts[name]} If it is real, add `keep_extremes=True`.")
+        def run(structure: Structure) -> Analysis:
+            # To judge a sweep by a refit on the earlier rows would repeat the whole sweep.
+            is_forward = structure.units.ordered and isinstance(estimator, NetSweep)
+            shares = FORWARD if split is None and is_forward else split
+            subset = None if shares is None else labelled_split(structure, rows.used, shares, seed)
+            return _fit_and_judge(fitted, intake, structure, subset, caller, file)
 
-    net.ordered = intake.ordered
-    if split is None and intake.ordered and isinstance(estimator, NetSweep):
-        split = FORWARD  # Judging a refit would repeat the whole sweep.
-    subset = None if split is None else labelled_split(intake, split, seed)
-    fitted = TableModel(estimator, intake.inputs, lags=past, missing=missing_codes(missing))
-    if folder:
-        folder.mkdir(parents=True, exist_ok=True)
-    try:
-        analysis = _fit_and_judge(fitted, intake, subset, caller, file)
-    except MismatchError as error:
-        if not (force and own_checkpoint):
-            advice = " Or add `force=True` to start afresh." if own_checkpoint else ""
-            raise ValueError(f"{error}{advice}") from error
-        own_checkpoint.unlink()
-        analysis = _fit_and_judge(fitted, intake, subset, caller, file)
-    if own_checkpoint:  # It belongs to this call, not to later fits of the estimator.
-        estimator.checkpoint = fitted.estimator_.checkpoint = None
-    if folder:
-        analysis.save(folder, force=True)
-    if own_checkpoint:
-        own_checkpoint.unlink()
+        first = partial(run, rows.structure(column, ordered, independent, asked=group is not None))
+        earlier = (partial(run, structure) for structure in rows.as_first_released())
+        analysis = resumed(first, earlier, kept, force) if kept else first()
+        if kept:  # It belongs to this call, and not to later fits of the estimator.
+            estimator.checkpoint = fitted.estimator_.checkpoint = None
+        if folder:
+            analysis.write(folder)
+        if kept:
+            kept.unlink()
     return analysis
+
+
+def _checkpoint(estimator: Any, stated: Any, folder: Path | None, file: Path | None) -> Path | None:
+    """Gives a sweep the checkpoint that lasts until it has finished."""
+    if not isinstance(estimator, NetSweep):
+        if stated is not None:
+            raise ValueError("Only a sweep keeps a checkpoint. Pass a NetSweep as `estimator=`.")
+        return None
+    if stated is None and (estimator.checkpoint is not None or folder is None):
+        return None
+    path = estimator.checkpoint = Path(folder or "", CHECKPOINT) if stated is None else Path(stated)
+    files.check_free(path, True, *([file] if file else []))
+    return path
+
+
+def _stated_order(ordered: bool | None, independent: bool, estimator: Any) -> bool | None:
+    """None where the table decides."""
+    ordered = stated_order("auto" if ordered is None else ordered, estimator)
+    if independent and ordered is True:
+        raise ValueError("The rows cannot be both in time order and independent.")
+    return None if is_auto(ordered) else check_bool("ordered", ordered)
 
 
 def _names(given: Any) -> list[str]:
@@ -167,7 +191,12 @@ def _as_typed(given: dict[str, Any]) -> str:
 
 
 def _configured(
-    estimator: Any, seed: int | None, jobs: int | None, backend: str | None, verbose: bool
+    estimator: Any,
+    seed: int | None,
+    jobs: int | None,
+    backend: str | None,
+    outliers: str | None,
+    verbose: bool,
 ) -> tuple[Any, int]:
     """A clone with the call's options, and its seed."""
     if not isinstance(estimator, NetRegressor | NetSweep | None):
@@ -176,42 +205,46 @@ def _configured(
     net = getattr(estimator, "estimator", estimator)
     seed = resolve_seed(next(each for each in (seed, net.random_state, 0) if each is not None))
     stated = {"n_jobs": jobs, "backend": backend, "verbose": verbose or None, "random_state": seed}
+    stated["outliers"] = outliers
     net.set_params(**{name: value for name, value in stated.items() if value is not None})
     return estimator, seed
 
 
 def _past(
-    intake: Intake, lags: int, delay: int | None, history: int | None, ordered: bool | None
-) -> Lags | None:
-    if history and not delay:
-        raise ValueError("`history=` needs `delay=`: how many rows late the target is known.")
-    if not (lags or delay):
-        return None
-    if ordered is False:
-        raise ValueError("Rows with `lags=` or `delay=` are in time order, not `independent=True`.")
-    intake.reading.notes += check_spacing(intake.reading.table, intake.group_column)
-    if intake.groups is not None and intake.group_column is None:
+    intake: Intake,
+    rows: Rows,
+    column: str | None,
+    ordered: bool | None,
+    lags: int,
+    delay: int | None,
+    history: int | None,
+) -> Lags:
+    intake.reading.notes += check_spacing(rows.table, column)
+    if not (column or ordered) and rows.restarts():
         raise ValueError(
             "Lags must not cross runs, and the table seems to hold several. Give `group=`, or "
             "`ordered=True` if it is one."
         )
-    # Neighbouring rows now share values, so only whole runs or blocks can be held out.
-    intake.ordered |= intake.groups is None
-    return Lags(
-        lags, targets=intake.targets, delay=delay, history=history, group=intake.group_column
-    )
+    return Lags(lags, targets=intake.targets, delay=delay, history=history, group=column)
 
 
 def _fit_and_judge(
-    fitted: TableModel, intake: Intake, subset: AnyArray | None, caller: Caller, file: Path | None
+    fitted: TableModel,
+    intake: Intake,
+    structure: Structure,
+    subset: AnyArray | None,
+    caller: Caller,
+    file: Path | None,
 ) -> Analysis:
-    table = intake.reading.table
-    fitted.fit(table, table[intake.targets].squeeze(axis=1), intake.groups, subset)
-    judgements, split = assess(fitted, intake, subset)
+    table, estimator = intake.reading.table, fitted.estimator
+    getattr(estimator, "estimator", estimator).ordered = structure.units.ordered  # type: ignore[union-attr]
+    with warnings.catch_warnings(action="ignore", category=SetAsideWarning):  # The notes say it.
+        fitted.fit(table, table[intake.targets].squeeze(axis=1), structure.groups, subset)
+    judgements, split = assess(fitted, intake, structure, subset)
     fitted.model_ = replace(
         fitted.model_,
         rows=replace(fitted.model_.training, ids=intake.reading.rows[fitted.used_]),
         verdicts={each.target: each.verdict for each in judgements},
         source=files.sha256(file) if file else None,
     )
-    return Analysis(fitted, intake, judgements, split, caller, file)
+    return Analysis(fitted, intake, structure, judgements, split, caller, file)

@@ -1,201 +1,127 @@
-"""What a model is worth: its error on rows that it never saw, beside simple rivals."""
+"""Predicts each row of a table unseen, by the model and by simple rivals, and has it judged."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
-from sklearn.linear_model import RidgeCV
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.linear_model import Ridge
 
 from manyfit.analysis.intake import Intake
+from manyfit.analysis.structure import Structure
+from manyfit.analysis.verdict import COVERAGE, LAST, LINEAR, MEAN, MODEL, Judgement, judge
 from manyfit.arrays import AnyArray, Bools, Floats, Ints
-from manyfit.data.columns import Column
 from manyfit.data.splits import Folds, split_rows
 from manyfit.estimators.table import TableModel
-from manyfit.model.metrics import score_table
+from manyfit.model.metrics import mse
 from manyfit.model.model import Model
+from manyfit.study.fitting import fit_unseen
 
-COVERAGE = 0.9
-_FEWEST_VALUES = 5
 FORWARD = (0.75, 0.25)
-MODEL, LINEAR, MEAN, LAST = "this model", "a linear model", "the mean", "the last known value"
-
-
-@dataclass(frozen=True, eq=False)
-class Judgement:
-    """Of one target."""
-
-    target: str
-    unit: str
-    grade: str  # "do not use", "no better than a linear model", "rough" or "useful"
-    verdict: str
-    rmse: dict[str, float]  # by model
-    r2: float
-    half_width: float  # of a typical interval
-    covered: float | None  # the share of test rows inside theirs
-    held_out: pd.DataFrame  # row, observed, predicted, run
+_FEWEST_LATEST = 15  # Fewer successive rows say too little by themselves.
+_DECAYS = np.logspace(-6, 4, 21)
 
 
 def labelled_split(
-    intake: Intake, shares: Sequence[float], seed: int = 0, used: Bools | None = None
+    structure: Structure, used: Bools, shares: Sequence[float], seed: int = 0
 ) -> AnyArray:
-    """A `subset` that keeps runs whole and, in time order, tests on the latest rows."""
-    if used is None:
-        used = intake.reading.table[intake.targets].notna().any(axis=1).to_numpy()
-    rows = np.flatnonzero(used)[:: -1 if intake.newest_first else 1]
-    subset = np.full(len(used), "train", "U10")
-    groups = None if intake.groups is None else intake.groups[rows]
+    """A `subset` that keeps units whole and, in time order, tests on the latest rows."""
+    units, subset = structure.units, np.full(len(used), "train", "U10")
+    rows = np.flatnonzero(used)[:: -1 if structure.newest_first and units.ordered else 1]
+    groups = None if units.group is None else units.group[rows]
     subset[rows] = split_rows(
-        len(rows), shares, groups=groups, ordered=intake.ordered, random_state=seed
+        len(rows), shares, groups=groups, ordered=units.ordered, random_state=seed
     )
     return subset
 
 
 def assess(
-    fitted: TableModel, intake: Intake, subset: AnyArray | None
+    fitted: TableModel, intake: Intake, structure: Structure, subset: AnyArray | None
 ) -> tuple[list[Judgement], str]:
-    """A judgement per target, and the split in words: the test rows if there are any, else the
-    latest rows if they are in time order, else the folds."""
-    table, used, judged = intake.reading.table, fitted.used_, fitted.model_
-    if intake.ordered and subset is None:
-        subset = labelled_split(intake, FORWARD, used=used)
-        judged = clone(fitted).fit(table, table[intake.targets], intake.groups, subset).model_
-    x = np.nan_to_num(judged.schema.encode(table))
-    y, (low, high) = (
-        table[intake.targets].to_numpy(np.float64),
-        judged.interval(x, COVERAGE, required=True),
-    )
-    if tested := subset is not None and "test" in subset:
-        training, folds = used & (subset == "train"), Folds((used & (subset == "test"))[None])
-        predicted = judged.mean(x)
-    else:
-        folds, predicted = _own_folds(judged, used)
-        training = folds.held.any(axis=0)
+    """A judgement per target, and the split in words. The scores are those of the test rows if
+    there are any, else of the latest rows if they are in time order, else of the folds."""
+    table, used, model, units = intake.reading.table, fitted.used_, fitted.model_, structure.units
+    if refits := units.ordered and subset is None:
+        subset, every = labelled_split(structure, used, FORWARD), np.ones(len(used), bool)
+        per_row = {"groups": structure.groups, "subset": subset}
+        model = fit_unseen(fitted, table, table[intake.targets], every, **per_row).model_
+    test = used & (subset == "test")
+    x, y = np.nan_to_num(model.schema.encode(table)), table[intake.targets].to_numpy(np.float64)
+    folds, predicted = _own_folds(model, used)
+    predicted[test], (low, high) = model.mean(x[test]), model.interval(x, COVERAGE, required=True)
+    by_test = bool(test.any())
+    if refits:  # The latest rows may be a short or a calm spell.
+        errors = [mse(y, predicted, rows.astype(float)) for rows in (test, used)]
+        by_test = test.sum() >= _FEWEST_LATEST and not (errors[0] < errors[1]).any()
+    delay = fitted.lags.delay if fitted.lags else None
+    run = np.arange(len(table)) if units.group is None else units.group
 
-    judgements, delay = [], fitted.lags.delay if fitted.lags else None
-    for o, column in enumerate(judged.schema.outputs):
-        guesses = {MODEL: predicted[:, o]} | _rivals(x, y[:, o], folds, training)
-        if intake.ordered:
-            guesses[LAST] = _last_known(y[:, o], intake, delay or 1, guesses[MEAN])
-        if not (rows := ~np.isnan(y[:, o] + guesses[MEAN])).any():
-            raise ValueError(
-                f"No held-out row has a value of {column.name!r}, so it cannot be judged."
-            )
-        seen = pd.DataFrame(
-            {"row": intake.reading.rows, "observed": y[:, o], "predicted": predicted[:, o]}
-        )
-        seen = seen if intake.groups is None else seen.assign(run=intake.groups + 1)
-        bounds = low[rows, o], high[rows, o]
-        judgements.append(
-            _judge(column, seen[rows], pd.DataFrame(guesses)[rows], bounds, tested, bool(delay))
-        )
-    sizes = (int(training.sum()), int(folds.held.sum())) if tested else (len(folds),)
-    return judgements, _split_in_words(intake, sizes, refitted=judged is not fitted.model_)
+    judgements = []
+    for o, column in enumerate(model.schema.outputs):
+        own = {"row": intake.reading.rows, "run": run + 1, "test": test, "observed": y[:, o]}
+        own |= {MODEL: predicted[:, o], "low": low[:, o], "high": high[:, o]}
+        own |= _rivals(x, y[:, o], folds, test)
+        if units.ordered or delay:
+            own[LAST] = _last_known(y[:, o], structure, delay or 1, own[MEAN])
+        unseen = pd.DataFrame(own).dropna(subset=["observed", MODEL, MEAN])
+        if not (scored := unseen["test"].to_numpy() | (not by_test)).any():
+            raise ValueError(f"No held-out row has a value of {column.name!r} to judge it by.")
+        judgements.append(judge(column, unseen, scored, units, bool(delay)))
+    words = _split_in_words(structure, folds, int(test.sum()), by_test)
+    return judgements, words + " The saved model was then trained on all." * refits
 
 
 def _own_folds(model: Model, used: Bools) -> tuple[Folds, Floats]:
     """The folds behind the model's error estimate, and their predictions, by row of the table."""
     rows, found = model.training, model.calibration
     assert found.folds is not None
-    held, predicted = (
-        np.zeros((len(found.folds), len(used)), bool),
-        np.full((len(used), rows.y.shape[1]), np.nan),
-    )
-    held[:, used], predicted[used] = (
-        rows.as_listed(found.folds.held.T, False).T,
-        rows.as_listed(found.mean, np.nan),
-    )
+    held = np.zeros((len(found.folds), len(used)), bool)
+    held[:, used] = rows.listed_folds(found.folds).held
+    predicted = np.full((len(used), rows.y.shape[1]), np.nan)
+    predicted[used] = rows.as_listed(found.mean, np.nan)
     return Folds(held), predicted
 
 
-def _rivals(x: Floats, y: Floats, folds: Folds, training: Bools) -> dict[str, Floats]:
-    line, known = (
-        make_pipeline(StandardScaler(), RidgeCV(np.logspace(-6, 4, 21))),
-        training & ~np.isnan(y),
-    )
+def _rivals(x: Floats, y: Floats, folds: Folds, test: Bools) -> dict[str, Floats]:
+    """The mean, and ridge regression with the decay that does best on the other folds."""
+    known, parts = folds.held.any(axis=0) & ~np.isnan(y), Folds(np.vstack([folds.held, test]))
 
-    def without(_: int, held: Bools) -> Floats:
-        rest = known & ~held
-        mean = np.full(held.sum(), y[rest].mean() if rest.any() else np.nan)
-        return np.column_stack(
-            [line.fit(x[rest], y[rest]).predict(x[held]) if rest.sum() > 2 else mean, mean]
-        )
+    def each_decay(_: int, held: Bools) -> Floats:
+        if not (rest := known & ~held).any():
+            return np.full((held.sum(), len(_DECAYS) + 1), np.nan)
+        z = x / np.where(np.ptp(x[rest], axis=0) > 0, x[rest].std(axis=0), np.inf)
+        lines = Ridge(_DECAYS, solver="svd").fit(z[rest], np.tile(y[rest, None], len(_DECAYS)))
+        return np.column_stack([lines.predict(z[held]), np.full(held.sum(), y[rest].mean())])
 
-    return dict(zip((LINEAR, MEAN), folds.predict(without, 2).T, strict=True))
-
-
-def _judge(
-    target: Column,
-    seen: pd.DataFrame,
-    guesses: pd.DataFrame,
-    bounds: tuple[Floats, Floats],
-    tested: bool,
-    has_past: bool,
-) -> Judgement:
-    y, (low, high) = seen["observed"].to_numpy(), bounds
-    scores = score_table(
-        np.broadcast_to(y[:, None], guesses.shape), guesses.to_numpy(), np.ones(len(y))
-    )
-    rmse, r2 = dict(zip(guesses, scores["rmse"].tolist(), strict=True)), float(scores["r2"][0])
-    grade, verdict = _verdict(
-        {name: y - guesses[name].to_numpy() for name in guesses}, rmse, r2, has_past
-    )
-    covered = float(np.mean((low <= y) & (y <= high))) if tested else None
-    if covered is not None and covered < COVERAGE - max(0.1, 1 / np.sqrt(len(y))):
-        verdict += f" Its interval held only {covered:.0%} of the test rows."
-    half_width = float(np.median(high - low) / 2)
-    return Judgement(target.name, target.unit, grade, verdict, rmse, r2, half_width, covered, seen)
+    guesses = parts.predict(each_decay, len(_DECAYS) + 1)
+    errors = np.nan_to_num((guesses[:, :-1] - y[:, None]) ** 2)
+    line = parts.predict(lambda _, held: guesses[held, errors[known & ~held].sum(0).argmin()], 1)
+    return {LINEAR: line[:, 0], MEAN: guesses[:, -1]}
 
 
-def _last_known(y: Floats, intake: Intake, delay: int, otherwise: Floats) -> Floats:
-    step = -1 if intake.newest_first else 1
-    runs: Ints = np.zeros(len(y), np.int64) if intake.groups is None else intake.groups[::step]
+def _last_known(y: Floats, structure: Structure, delay: int, otherwise: Floats) -> Floats:
+    step, group = -1 if structure.newest_first else 1, structure.units.group
+    runs: Ints = np.zeros(len(y), np.int64) if group is None else group[::step]
     known = pd.Series(y[::step]).groupby(runs).ffill()
     last = known.groupby(runs).shift(delay).to_numpy()[::step]
     return np.where(np.isnan(last), otherwise, last)
 
 
-def _verdict(
-    errors: dict[str, Floats], rmse: dict[str, float], r2: float, has_past: bool
-) -> tuple[str, str]:
-    if (count := len(errors[MODEL])) < _FEWEST_VALUES:
-        return "do not use", f"Do not use: too few unseen values to judge it by ({count})."
-    gain = errors[MEAN] ** 2 - errors[MODEL] ** 2
-    is_luck = gain.mean() <= gain.std() / np.sqrt(len(gain))  # within one standard error
-    if rmse[MODEL] > 0.95 * rmse[MEAN] or is_luck or not r2 > 0:
-        return "do not use", "Do not use: on unseen rows it does no clear good over their mean."
-    if has_past and rmse[MODEL] > 0.95 * rmse[LAST]:
-        return "do not use", "Do not use: the last known value is as good."
-    more = (
-        f" It explains only {r2:.0%} of the variance, so it is a rough guide." if r2 < 0.5 else ""
-    )
-    if rmse.get(LAST, np.inf) < rmse[MODEL]:
-        more += " The last known value does better: if you will have it, add `delay=`."
-    if rmse[MODEL] > 0.95 * rmse[LINEAR]:
-        usable = "" if r2 < 0.5 else f" It explains {r2:.1%} of the variance."
-        return "no better than a linear model", f"No better than a linear model.{usable}{more}"
-    less = f"its error is {1 - rmse[MODEL] / rmse[LINEAR]:.0%} below a linear model's"
-    return (
-        ("rough", f"Weak, though {less}.{more}")
-        if r2 < 0.5
-        else ("useful", f"Useful: {less}.{more}")
-    )
-
-
-def _split_in_words(intake: Intake, sizes: tuple[int, ...], refitted: bool) -> str:
-    """`sizes` is the count of folds, or those of the training and the test rows."""
-    what = "random rows" if intake.groups is None else intake.unit
-    if len(sizes) == 1:
-        words = f"Each row was predicted by models that never saw it: {sizes[0]} folds of {what}."
-    else:
-        trained, held = sizes
-        kind = "the latest" if intake.ordered else f"{what} that were set aside:"
-        words = f"Trained on {trained} rows and tested on {kind} {held} rows."
-        words += " The saved model was then trained on all." if refitted else ""
-    if intake.reason:
-        words += f" A random split would flatter, because {intake.reason}"
+def _split_in_words(structure: Structure, folds: Folds, tested: int, by_test: bool) -> str:
+    units = structure.units
+    what, trained = units._replace(reason=""), int(folds.held.sum())
+    words = f"Each row was predicted by models that never saw it: {len(folds)} folds of {what}."
+    if tested:
+        kind = "the latest" if units.ordered else f"{what} that were set aside:"
+        words = f"Trained on {trained} rows and tested on {kind} {tested} rows."
+        words += (
+            ""
+            if by_test
+            else f" Those are few or easy, so the earlier rows count too, in {len(folds)} folds."
+        )
+    if units.reason:
+        words += f" A random split would flatter, because {units.reason}"
         words += " (if rows are independent, add `independent=True`)."
-    return words
+    return (
+        words
+        + " The sweep was begun by an earlier release, and keeps its split." * structure.is_earlier
+    )

@@ -8,14 +8,32 @@ import pandas as pd
 
 from manyfit.data.columns import FEW_LEVELS
 from manyfit.data.names import DERIVED, is_numeric, levels_of, plain
-from manyfit.data.sequence import is_timestamp
+from manyfit.data.sequence import is_timestamp, runs_of
 
 _RUN = r"run|batch|lot|trial|exp|experiment|campaign|charge|series|group|specimen"
 _NUMBER = r"no|nr|num|number|id|code|#"
-RUN_NAME = re.compile(rf"({_RUN})([ _.-]*({_NUMBER})\.?)?")
+_RUN_NAME = re.compile(rf"({_RUN})([ _.-]*({_NUMBER})\.?)?")
+_ID_NAME = re.compile(r"(?i:(.*[ _.-])?id|id[ _.-].*|.+[ _.-](nr?\.?|#))|.*[a-z](ID|Id)")
 _COUNTER_NAME = re.compile(
     rf"({_RUN}|sample|row|index|obs|case|test|std|sl|s)?[ _.-]*({_NUMBER}|order)?\.?"
 )
+
+
+def names_runs(name: str, column: pd.Series) -> bool:
+    """Whether it is an id that repeats, by its name or as text with too many values for levels."""
+    values, is_text = column.dropna(), not is_numeric(column)
+    if not len(values) or is_timestamp(name, column):
+        return False
+    if _RUN_NAME.fullmatch(plain(name)):  # Such a name is often on a run's first row only.
+        return int(runs_of(column).max()) + 1 < 0.9 * len(column)
+    distinct = levels_of(values).nunique() if is_text else values.nunique()
+    # Numbers must look like a count, since ID is also an inner diameter.
+    is_count = is_text or (
+        (values % 1 == 0).all() and (np.ptp(values) < 2 * distinct or values.min() > 999)
+    )
+    is_named = bool(_ID_NAME.fullmatch(name)) and is_count
+    is_label = is_text and distinct > FEW_LEVELS and len(values) > 0.9 * len(column)
+    return bool((is_named and distinct > 4) or is_label) and distinct < 0.9 * len(column)
 
 
 def unfit_as_input(name: str, column: pd.Series) -> str | None:
@@ -26,7 +44,7 @@ def unfit_as_input(name: str, column: pd.Series) -> str | None:
         return "constant" if distinct else "empty"
     if is_timestamp(name, column):
         return "a timestamp"
-    if RUN_NAME.fullmatch(plain(name)) and distinct < len(values):
+    if names_runs(name, column) or (_RUN_NAME.fullmatch(plain(name)) and distinct < len(values)):
         return "names the run"
     if not is_numeric(column):
         too_many = distinct > min(FEW_LEVELS, max(2, len(column) / 3))

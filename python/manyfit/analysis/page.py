@@ -10,9 +10,9 @@ import jinja2
 from matplotlib.figure import Figure
 
 from manyfit import plots
-from manyfit.analysis.assessment import Judgement
 from manyfit.analysis.result import Analysis
 from manyfit.analysis.summary import lines
+from manyfit.analysis.verdict import Judgement
 from manyfit.model.model import Model
 from manyfit.plots.display import Display
 from manyfit.study.effects import Effects, effect_curves, surface
@@ -72,7 +72,7 @@ def render(analysis: Analysis) -> str:
         sections.append(
             {
                 "target": judgement.target,
-                "errors": list(_errors(judgement, analysis.intake.ordered, row_name)),
+                "errors": list(_errors(judgement, analysis.structure.units.ordered, row_name)),
                 "worst": worst.to_dict("records"),
                 "effects": list(_effects(model, effects, judgement.target)) if effects else [],
             }

@@ -11,16 +11,16 @@ import numpy as np
 import pandas as pd
 
 from manyfit import __version__, files
-from manyfit.analysis.assessment import COVERAGE, MODEL, Judgement
+from manyfit.analysis.folder import claimed
 from manyfit.analysis.intake import Intake
+from manyfit.analysis.structure import Structure
 from manyfit.analysis.summary import lines, notes_on, ranking
+from manyfit.analysis.verdict import COVERAGE, MODEL, Judgement
 from manyfit.estimators.saved import saved_text
 from manyfit.estimators.sweep import NetSweep
 from manyfit.estimators.table import TableModel
 from manyfit.model.model import Model
 from manyfit.words import labelled
-
-RESULTS = ("runs.csv", "report.html", "model.json")
 
 
 class Caller(NamedTuple):
@@ -28,11 +28,6 @@ class Caller(NamedTuple):
 
     command: str
     reword: Callable[[str], str] = str
-
-
-def check_folder(folder: Path, force: bool, file: Path | None) -> None:
-    for name in RESULTS:
-        files.check_free(folder / name, force, *([file] if file else []))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,7 +39,7 @@ class Analysis:
     model : Model
     verdicts : dict of target to text
     scores : DataFrame
-        A row per target, on unseen rows: the grade, R², and the RMSE beside the rivals'.
+        A row per target, on unseen rows: the grade, R², the RMSE with its range, and the rivals'.
     judgements : list
         Per target, those figures and `held_out`, each unseen row with its prediction.
     split : str
@@ -56,6 +51,7 @@ class Analysis:
 
     estimator: TableModel
     intake: Intake
+    structure: Structure
     judgements: list[Judgement]
     split: str
     caller: Caller
@@ -73,6 +69,7 @@ class Analysis:
     def scores(self) -> pd.DataFrame:
         rows = {
             j.target: {"grade": j.grade, "unit": j.unit, "r2": j.r2, "rmse": j.rmse[MODEL]}
+            | dict(zip(("rmse_low", "rmse_high"), j.rmse_range, strict=True))
             | {f"rmse of {name}": error for name, error in j.rmse.items() if name != MODEL}
             | {"half_width": j.half_width, "covered": np.nan if j.covered is None else j.covered}
             for j in self.judgements
@@ -94,7 +91,18 @@ class Analysis:
     def facts(self) -> dict[str, Any]:
         """Plain values, verdicts first: what the commands print as JSON."""
         trained, reword = self.estimator.estimator_, self.caller.reword
-        fields = ("target", "unit", "grade", "verdict", "rmse", "r2", "half_width", "covered")
+        fields = (
+            "target",
+            "unit",
+            "grade",
+            "verdict",
+            "rmse",
+            "rmse_range",
+            "r2",
+            "independent",
+            "half_width",
+            "covered",
+        )
         return {
             "targets": [
                 {name: getattr(j, name) for name in fields} | {"verdict": reword(j.verdict)}
@@ -107,6 +115,7 @@ class Analysis:
             "inputs": self.inputs,
             "left_out": self.left_out,
             "notes": list(map(reword, self.notes)),
+            "set_aside": self.model.set_aside.reset_index().to_dict("records"),
             "ranking": ranking(trained) if isinstance(trained, NetSweep) else [],
             "coverage": COVERAGE,
             "command": self.caller.command,
@@ -123,13 +132,23 @@ class Analysis:
 
     def save(self, folder: str | os.PathLike[str], force: bool = False) -> None:
         """Write model.json, runs.csv and report.html. Only `force` replaces an earlier result."""
-        check_folder(folder := Path(folder), force, self.file)
-        report, model = self.report(), saved_text(self.estimator)
-        folder.mkdir(parents=True, exist_ok=True)
-        with files.replacing(folder / "runs.csv") as file:
-            self.estimator.estimator_.runs_.to_csv(file, index=False)
-        files.write(folder / "report.html", report)
-        files.write(folder / "model.json", model)
+        with claimed(folder := Path(folder), force, self.file):
+            self.write(folder)
+
+    def write(self, folder: Path) -> None:
+        """For a caller that has `claimed` the folder. All files change, or none."""
+        report, model, runs = (
+            self.report(),
+            saved_text(self.estimator),
+            self.estimator.estimator_.runs_,
+        )
+        files.write_all(
+            {
+                folder / "model.json": lambda file: file.write(model.encode()),
+                folder / "report.html": lambda file: file.write(report.encode()),
+                folder / "runs.csv": lambda file: runs.to_csv(file, index=False),
+            }
+        )
 
     def __repr__(self) -> str:
         return "\n".join(labelled(*line) for line in lines(self.facts()))

@@ -1,49 +1,114 @@
-"""Evidence that rows belong to runs, or follow each other in time."""
+"""The independent units of a table: as stated, or as its columns and values show."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from manyfit.analysis.inputs import RUN_NAME
-from manyfit.arrays import Floats, Ints
-from manyfit.data.names import plain
-from manyfit.data.sequence import is_sorted, runs_of
+from manyfit import backends
+from manyfit.analysis.inputs import names_runs
+from manyfit.analysis.intake import Intake
+from manyfit.arrays import Bools, Floats, Ints
+from manyfit.data.dataset import Dataset
+from manyfit.data.sequence import direction, is_timestamp, runs_of
+from manyfit.data.units import Units, named, restarts
+from manyfit.estimators.table import TableModel
+from manyfit.recipes.units import settle_units
 
 
-def find_runs(table: pd.DataFrame, inputs: list[str]) -> tuple[Ints, str | None, str] | None:
-    """(each row's run, the column that names it if one does, the evidence in words)"""
-    for name, column in table.items():
-        if RUN_NAME.fullmatch(plain(name)) and 2 < column.ffill().nunique() <= len(table) / 1.5:
-            runs = runs_of(column)
-            return runs, str(name), f"column {name!r} puts the rows in {runs.max() + 1} runs"
-    for name, column in table[inputs].select_dtypes("number").items():
-        if (rises := _rises(column.to_numpy(np.float64))) is not None:
-            return rises, None, f"{name!r} starts again {rises.max()} times, as in separate runs"
-    return None
+@dataclass(frozen=True, eq=False)
+class Structure:
+    units: Units  # of every row of the table
+    column: str | None = None  # that names the runs
+    # Whether the fit must be told the groups. Those that the values show, it finds itself.
+    is_stated: bool = False
+    newest_first: bool = False
+    is_earlier: bool = False  # an earlier release's choice, kept for its checkpoint
+
+    @property
+    def groups(self) -> Ints | None:
+        return self.units.group if self.is_stated else None
 
 
-def wanders(inputs: pd.DataFrame, targets: pd.DataFrame) -> bool:
-    """Whether a target and most inputs move a little with each row, as in a plant's log.
-
-    A designed experiment holds its slow factors still, and a sorted table has a monotonic column.
-    """
-
-    def drifts(column: pd.Series) -> bool:
-        return bool((column.diff().abs() > 0).mean() > 0.5 and column.autocorr() > 0.7)
-
-    numbers = inputs.select_dtypes("number")
-    columns = [column.dropna() for table in (numbers, targets) for _, column in table.items()]
-    if any(map(is_sorted, columns)):
-        return False
-    drifting, count = list(map(drifts, columns)), numbers.shape[1]
-    return any(drifting[count:]) and sum(drifting[:count]) > count / 2
+def run_column(table: pd.DataFrame, apart: list[str]) -> str | None:
+    """The column that names the fewest runs, since their finer parts belong together too."""
+    counts = {
+        name: int(runs_of(column).max()) + 1
+        for name, column in table.items()
+        if name not in apart and names_runs(name, column)
+    }
+    counts = {name: count for name, count in counts.items() if count > 1}
+    # Two runs are too few to judge by, so they count only if no column names more.
+    return min(counts, key=lambda name: (counts[name] < 3, counts[name]), default=None)
 
 
-def _rises(values: Floats) -> Ints | None:
-    """Stretches over which the column rises, if they are far longer than chance would make them."""
-    steps = np.diff(values)
-    runs = np.r_[0, np.cumsum(steps < -2 * np.nanmedian(np.abs(steps)))]  # a dip is no new start
-    return (
-        runs
-        if runs[-1] >= 2 and np.mean(steps > 0) > 0.8 and np.median(np.bincount(runs)) >= 5
-        else None
-    )
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """A table, and the features and targets of the rows that a fit would use."""
+
+    table: pd.DataFrame
+    names: list[str]
+    x: Floats
+    y: Floats
+    used: Bools
+
+    @classmethod
+    def of(cls, model: TableModel, intake: Intake) -> "Rows":
+        table = intake.reading.table
+        schema, x, y, used = model.rows(table, table[intake.targets])
+        return cls(table, schema.feature_names, x, y, used)
+
+    def structure(
+        self, column: str | None, ordered: bool | None, independent: bool, asked: bool
+    ) -> Structure:
+        """`column` names the runs, and `asked` tells whether the user said so."""
+        clocks = (
+            (name, direction(own)) for name, own in self.table.items() if is_timestamp(name, own)
+        )
+        clock, sense = next(((name, sense) for name, sense in clocks if sense), (None, 0))
+        if column:
+            runs = runs_of(self.table[column])
+            reason = "" if asked else f"column {column!r} puts the rows in {runs.max() + 1} runs"
+            return Structure(Units("runs", runs, bool(ordered), reason), column, True, sense < 0)
+        if ordered:
+            return Structure(Units(ordered=True), newest_first=sense < 0)
+        if independent:  # Only a copy of a row stays with it.
+            copies = np.unique(np.nan_to_num(np.c_[self.x, self.y]), axis=0, return_inverse=True)[1]
+            return Structure(Units(group=self._of_table(copies.ravel())), is_stated=True)
+        data = Dataset.listed(
+            self.x, self.y, None, None, None, "auto" if ordered is None else False
+        ).tidy()
+        clock = clock if ordered is None else None
+        data = data.with_units() if clock else settle_units(data, backends.load())
+        found = Units(ordered=data.ordered, reason=named(data.reason, self.names))
+        if data.kind != "rows":
+            found = found._replace(kind=data.kind, group=self._of_table(data.labels()[data.place]))
+        if not clock or found.kind == "runs":
+            return Structure(found)
+        in_time = Units(ordered=True, reason=f"column {clock!r} puts the rows in time order")
+        if found.group is not None and (count := found.group.max() + 1) <= 0.8 * len(self.table):
+            stays = np.count_nonzero(found.changes(len(self.table)))
+            if stays > 0.8 * len(self.table):  # a design in random order
+                return Structure(found)
+            if stays == count:
+                in_time = in_time._replace(kind=found.kind, group=found.group)
+        return Structure(in_time, None, in_time.group is not None, sense < 0)
+
+    def restarts(self) -> Units | None:
+        found = restarts(self.x, self.names, 5)
+        return found and found._replace(group=self._of_table(np.asarray(found.group)))
+
+    def as_first_released(self) -> Iterator[Structure]:
+        """What 0.1.0 may have chosen for a table without a column of runs."""
+        yield Structure(Units(), is_earlier=True)
+        yield Structure(Units(ordered=True), is_earlier=True)
+        settings = self._of_table(np.unique(self.x, axis=0, return_inverse=True)[1].ravel())
+        yield Structure(Units("settings", settings), is_stated=True, is_earlier=True)
+        if runs := self.restarts():
+            yield Structure(runs._replace(reason=""), is_stated=True, is_earlier=True)
+
+    def _of_table(self, group: Ints) -> Ints:
+        """Numbered in the file's order. A row that is not used joins the one before it."""
+        before = np.maximum(np.cumsum(self.used) - 1, 0)
+        return np.asarray(pd.factorize(group[before])[0])

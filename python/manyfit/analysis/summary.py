@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import ParameterGrid
 
-from manyfit.analysis.assessment import MODEL
 from manyfit.analysis.intake import Intake
+from manyfit.analysis.verdict import MODEL
 from manyfit.estimators.sweep import NetSweep
 from manyfit.estimators.table import TableModel
 from manyfit.words import listing, rows_in_words
@@ -32,11 +32,8 @@ def notes_on(fitted: TableModel, intake: Intake) -> list[str]:
         notes.append(f"{name} is text, encoded by its levels: {listing(levels)}.")
     if past := sum(column.lag > 0 for column in inputs):
         notes.append(f"{past} past values were added as inputs.")
-    if discounted := model.discounted_rows.tolist():
-        notes.append(
-            f"Probably gross errors: {rows_in_words(discounted)}. They did not train the model, "
-            "but count in its error."
-        )
+    if words := model.set_aside_in_words():
+        notes.append(words)
     return notes
 
 
@@ -66,9 +63,11 @@ def lines(facts: dict[str, Any]) -> list[tuple[str, str]]:
         name, unit = target["target"], f" {target['unit']}".rstrip()
         label = f"{name}: " if len(facts["targets"]) > 1 else ""
         rivals = "; ".join(f"{m} {e:.4g}" for m, e in target["rmse"].items() if m != MODEL)
+        low, high = target["rmse_range"]
         error = (
-            f"{label}{target['rmse'][MODEL]:.4g}{unit} (RMSE on unseen rows; R² {target['r2']:.3f})"
+            f"{label}{target['rmse'][MODEL]:.4g}{unit}, likely between {low:.3g} and {high:.3g} "
         )
+        error += f"(RMSE on unseen rows, from {target['independent']}; R² {target['r2']:.3f})"
         width = f"{label}typically ±{target['half_width']:.3g}{unit} "
         width += f"for {facts['coverage']:.0%} of new rows"
         if target["covered"] is not None:

@@ -71,6 +71,7 @@ class Results(NamedTuple):
     effective: Floats  # bayes: the number of weights that the data determine
     noise: Floats  # (runs, outputs) bayes: the noise variance
     history: Floats  # (runs, epochs asked for, roles * outputs + 1) errors, then the damping
+    decay: Floats  # (runs, weights, or 0 without a history) bayes: as it was last tuned
 
     @classmethod
     def empty(cls, batch: Batch, history_epochs: int) -> "Results":
@@ -86,6 +87,7 @@ class Results(NamedTuple):
             np.full(runs, np.nan),
             np.full((runs, outputs), np.nan),
             np.full((runs, history_epochs, len(ROLES) * outputs + 1), np.nan),
+            np.full((runs, batch.starts.shape[1] if history_epochs else 0), np.nan),
         )
 
 

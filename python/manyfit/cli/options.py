@@ -85,6 +85,11 @@ modelling = _all(
         "--jobs", type=click.IntRange(1), metavar="N", help="Threads. Default: all cores."
     ),
     click.option("--backend", default="auto", metavar="NAME", help="auto, cpp or numba."),
+    click.option(
+        "--outliers",
+        type=click.Choice(["auto", "keep"]),
+        help="keep: set no value aside as a gross error.",
+    ),
     click.option("--keep-extremes", is_flag=True, help="A value such as -999 is real, not a code."),
     reading,
     force,

@@ -17,7 +17,7 @@ def as_flags(text: str) -> str:
     """The library advises an option as `missing=-999` or `force=True`."""
 
     def flag(found: re.Match[str]) -> str:
-        value = "" if found[3] in ("", "True") else f"={found[3]}"
+        value = "" if found[3] in ("", "True") else "=" + found[3].strip('"')
         return _ALIASES.get(found[1], f"--{found[2].replace('_', '-')}{value}")
 
     return re.sub(r"`(([a-z_]+)=([^` ]*))`", flag, text)
@@ -40,7 +40,7 @@ def table(frame: Any, index: bool = False) -> None:
 def _strict(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _strict(item) for key, item in value.items()}
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return list(map(_strict, value))
     return None if isinstance(value, float) and not math.isfinite(value) else value
 

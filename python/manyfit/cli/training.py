@@ -72,6 +72,11 @@ def fit(**given: Any) -> None:
     metavar="HOW",
     help="auto, standard, none, or a range such as -1:1.",
 )
+@click.option(
+    "--checkpoint",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Keep it here, on a local disk. Default: in --out.",
+)
 @click.option("--scheduler", metavar="ADDRESS", help="Train on this Dask scheduler's workers.")
 @options.modelling
 def sweep(
@@ -105,9 +110,11 @@ def _analyze(file: Path, target: tuple[str, ...], out: Path, as_json: bool, **gi
     import pandas as pd
 
     from manyfit.analysis.analyze import analyze
-    from manyfit.analysis.result import RESULTS, Caller
+    from manyfit.analysis.folder import RESULTS
+    from manyfit.analysis.result import Caller
     from manyfit.analysis.summary import lines
 
+    given["independent"] = given["ordered"] is False
     caller = Caller(
         shlex.join(["manyfit", *click.get_current_context().meta["words"]]), printing.as_flags
     )

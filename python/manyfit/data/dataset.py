@@ -7,8 +7,9 @@ import numpy as np
 
 from manyfit.arrays import HELD_OUT, ROLES, TRAIN, AnyArray, Bools, Floats, Ints, Roles
 from manyfit.data.checks import check_roles, check_weights, group_codes
-from manyfit.data.splits import Folds, is_replicated, units_of
-from manyfit.options import check_bool
+from manyfit.data.splits import Folds, units_of
+from manyfit.data.units import Units, find_units
+from manyfit.options import check_bool, is_auto
 
 
 class NothingHeldOutError(ValueError):
@@ -26,6 +27,10 @@ class Dataset:
     # Per row as the user listed them: where it is now, or -1, and the id by which results name it.
     place: Ints
     ids: Ints
+    # What `group` stands for, and the evidence for it and for `ordered` if the user gave neither.
+    kind: str = "rows"
+    reason: str = ""
+    unknown: tuple[str, ...] = ()  # what `with_units` is left to find: "groups", "order"
 
     @classmethod
     def listed(
@@ -35,16 +40,20 @@ class Dataset:
         rows = len(x)
         weight, role = check_weights(weight, rows), check_roles(subset, rows)
         group, at = None if groups is None else group_codes(groups, rows), np.arange(rows)
-        return cls(
-            x, y.reshape(rows, -1), weight, role, group, check_bool("ordered", ordered), at, at
+        ordered = None if is_auto(ordered) else check_bool("ordered", ordered)
+        unknown = (
+            () if ordered or group is not None else ("groups", "order")[: 1 + (ordered is None)]
         )
+        values, kind = (x, y.reshape(rows, -1), weight, role), "rows" if group is None else "runs"
+        return cls(*values, group, bool(ordered), at, at, kind, "", unknown)
 
     def take(self, rows: Ints) -> "Dataset":
         moved = np.full(len(self.x) + 1, -1)
         moved[rows] = np.arange(len(rows))
         group = None if self.group is None else self.group[rows]
-        values = self.x.take(rows, axis=0), self.y.take(rows, axis=0), self.weight[rows]
-        return Dataset(*values, self.role[rows], group, self.ordered, moved[self.place], self.ids)
+        x, y = self.x.take(rows, axis=0), self.y.take(rows, axis=0)
+        weight, role, place = self.weight[rows], self.role[rows], moved[self.place]
+        return replace(self, x=x, y=y, weight=weight, role=role, group=group, place=place)
 
     def having(self, *roles: int) -> "Dataset":
         wanted = np.array([code in roles for code in range(len(ROLES))])[self.role]
@@ -52,8 +61,7 @@ class Dataset:
 
     def ids_of(self, rows: Ints) -> Ints:
         """Of rows here. One that stands for several equal rows has the id of the first."""
-        places, first = np.unique(self.place, return_index=True)
-        return self.ids[first[places >= 0][rows]]
+        return self.ids[self._first()[rows]]
 
     def tidy(self) -> "Dataset":
         """Drops rows that count for nothing and, unless order matters, sorts and merges the rest.
@@ -71,8 +79,6 @@ class Dataset:
             return data.take(np.arange(len(data.x)))
         order, repeats = data._sorted()
         merged = data.take(order[~repeats])
-        if merged.group is None:
-            merged = replace(merged, group=merged._replicates())
         if not repeats.any():
             return merged
         moved = np.full(len(order) + 1, -1)
@@ -83,13 +89,36 @@ class Dataset:
             place=moved[data.place],
         )
 
-    def _replicates(self) -> Ints | None:
-        """In sorted rows, the settings as groups, if many of them were measured more than once."""
-        new = np.r_[True, self.x[1:, 0] != self.x[:-1, 0]]
-        tied = np.flatnonzero(~new)
-        new[tied] = (self.x[tied] != self.x[tied - 1]).any(axis=1)
-        setting = np.cumsum(new)
-        return setting if len(tied) and is_replicated(setting[self.role == TRAIN]) else None
+    def labels(self) -> Ints:
+        """Each row's group or, without groups, where the user first listed it."""
+        return self._first() if self.group is None else self.group
+
+    def _first(self) -> Ints:
+        first = np.full(len(self.x) + 1, len(self.place))
+        first[self.place[::-1]] = np.arange(len(self.place))[::-1]
+        return first[:-1]
+
+    def listing(self) -> Ints:
+        """The training rows, in the order in which the user listed them."""
+        rows = np.flatnonzero(self.role == TRAIN)
+        return rows[np.argsort(self._first()[rows])]
+
+    def inputs_show(self) -> Units:
+        """The units of the `listing` of tidy rows."""
+        rows = self.listing()
+        return find_units(self.x[rows], self.y[rows], np.argsort(rows), "order" in self.unknown)
+
+    def with_units(self, found: Units | None = None) -> "Dataset":
+        """With these units of its `listing`, or else those that the inputs show. What the user
+        stated stands."""
+        if not self.unknown:
+            return self
+        kind, own, ordered, reason = found or self.inputs_show()
+        group = None
+        if own is not None or ordered:
+            group, rows = len(self.x) + self._first(), self.listing()
+            group[rows] = np.arange(len(rows)) if own is None else own
+        return replace(self, group=group, ordered=ordered, kind=kind, reason=reason, unknown=())
 
     def _sorted(self) -> tuple[Ints, Bools]:
         """An order by value, and whether each row in it repeats the one before."""
@@ -111,6 +140,16 @@ class Dataset:
         """Values per row here, for the user's rows in the user's order."""
         return np.concatenate([values, np.full((1, *values.shape[1:]), blank)])[self.place]
 
+    @property
+    def units(self) -> Units:
+        return Units(self.kind, self.group, self.ordered, self.reason)
+
+    @property
+    def copies(self) -> Floats:
+        """How many of the user's rows each row stands for. A score counts these and no weights,
+        since a new row comes with no weight."""
+        return np.bincount(self.place[self.place >= 0], minlength=len(self.x)).astype(float)
+
     def measured(self, role: int) -> Ints:
         """Per output, how many of the user's rows have this role and a value."""
         rows = self.place[self.place >= 0]
@@ -121,6 +160,8 @@ class Dataset:
         training = self.role == TRAIN
         group = None if self.group is None else self.group[training]
         unit = units_of(group, int(training.sum()))
+        if group is not None and self.ordered and self.kind != "runs":  # numbered in time
+            unit = np.unique(group, return_inverse=True)[1]
         if unit.max() == 0:
             what = "1 sample" if len(unit) == 1 else "only one group"
             raise NothingHeldOutError(
@@ -143,6 +184,10 @@ class Dataset:
             lacking = ~(~aside & measured).any(axis=1, keepdims=True)
             aside = aside & ~(lacking & (unit == unit[measured.argmax()]))
         return aside
+
+    def listed_folds(self, folds: Folds) -> Folds:
+        """Folds of the training rows, as folds of the user's rows."""
+        return Folds(self.having(TRAIN).as_listed(folds.held.T, False).T)
 
     def draw_folds(self, count: int, seed: int) -> Folds:
         """Of the training rows alone, so that they hold whichever other rows are dropped."""

@@ -23,14 +23,6 @@ def units_of(groups: ArrayLike | None, rows: int) -> Ints:
     return np.arange(rows) if groups is None else group_codes(groups, rows)
 
 
-def is_replicated(setting: Ints) -> bool:
-    """Whether rows with equal inputs must stay together: a replicate all but gives the answer away.
-
-    A few centre points do not matter, and a handful of settings could not spare any.
-    """
-    return 8 <= len(np.unique(setting)) <= 0.8 * len(setting)
-
-
 def cut(unit: Ints, shares: Sequence[float], keys: Floats | None) -> Ints:
     """Deals units into parts with about these shares of the rows, each part getting at least one.
 

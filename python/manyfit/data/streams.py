@@ -1,6 +1,7 @@
 """Random numbers that depend only on the seed, their purpose and the run's number."""
 
 from enum import IntEnum
+from functools import lru_cache
 from numbers import Integral
 
 import numpy as np
@@ -43,4 +44,9 @@ def sample_rows(rows: int, most: int) -> Ints:
     """Up to `most` positions, in order and always the same. A stride would alias with a design."""
     if rows <= most:
         return np.arange(rows)
+    return _sample(rows, most).copy()
+
+
+@lru_cache(16)  # A small fit asks for the same few each time, and would feel the cost.
+def _sample(rows: int, most: int) -> Ints:
     return np.sort(np.argpartition(uniforms(0, Purpose.SAMPLE, range(1), rows)[0], most)[:most])

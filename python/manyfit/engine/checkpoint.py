@@ -10,6 +10,7 @@ import json
 import os
 import sqlite3
 import warnings
+import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -20,22 +21,34 @@ from manyfit.arrays import AnyArray
 from manyfit.engine.job import Job
 from manyfit.engine.runs import Runs
 
-VERSION = 1
+VERSION = 2
 # Raise this whenever a change alters the bits that a run gives. A sweep that was begun before the
 # change then resumes with a warning.
 ARITHMETIC = 1
-_ARITHMETIC = "version of the arithmetic"
+_ARITHMETIC, _FIRST_VERSION = "version of the arithmetic", "begun in version"
+SPLIT = "data or split"
 _APPLICATION_ID = int.from_bytes(b"mnft")
-_TABLES = """
-    CREATE TABLE sweep (name TEXT PRIMARY KEY, value TEXT);
-    CREATE TABLE chunks (task INT, job INT, first INT, stop INT, arrays BLOB,
-                         PRIMARY KEY (task, job, first));
-    CREATE TABLE candidates (task INT PRIMARY KEY, scores TEXT, arrays BLOB);
-"""
+# Each row ends in a digest of the rest.
+_TABLES = {
+    "sweep": "name TEXT PRIMARY KEY, value TEXT, seal TEXT",
+    "chunks": "task INT, job INT, first INT, stop INT, arrays BLOB, seal TEXT, "
+    "PRIMARY KEY (task, job, first)",
+    "candidates": "task INT PRIMARY KEY, scores TEXT, arrays BLOB, seal TEXT",
+}
 
 
-class MismatchError(ValueError):
-    """The checkpoint belongs to another sweep."""
+class UnusableError(ValueError):
+    """The checkpoint is damaged, or belongs to another sweep. It is safe to start afresh."""
+
+
+class EarlierSplitError(UnusableError):
+    """Its rows or their split differ, and the release that began it chose splits otherwise."""
+
+
+def _damaged(path: str | os.PathLike[str]) -> UnusableError:
+    return UnusableError(
+        f"{path} is damaged, or is not a manyfit checkpoint. Delete it to start afresh."
+    )
 
 
 def digest(*parts: object) -> str:
@@ -45,8 +58,19 @@ def digest(*parts: object) -> str:
         if isinstance(part, np.ndarray):
             found.update(part.tobytes())
             part = part.dtype.str, part.shape
+        elif isinstance(part, bytes):
+            found.update(part)
+            part = len(part)
         found.update(repr(part).encode())
     return found.hexdigest()
+
+
+def is_checkpoint(path: Path) -> bool:
+    """By the mark in SQLite's header, which damage further on leaves readable."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(72)[68:] == _APPLICATION_ID.to_bytes(4)
 
 
 def _packed(arrays: Mapping[str, AnyArray]) -> bytes:
@@ -67,40 +91,77 @@ class Checkpoint:
         self._db.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT;")
         if not self._db.execute("SELECT * FROM sqlite_master").fetchone():
             marks = f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {VERSION};"
-            self._db.executescript(f"BEGIN; {marks} {_TABLES} COMMIT;")
+            tables = "".join(f"CREATE TABLE {name} ({own});" for name, own in _TABLES.items())
+            self._db.executescript(f"BEGIN; {marks} {tables} COMMIT;")
         if self._db.execute("PRAGMA application_id").fetchone() != (_APPLICATION_ID,):
             raise ValueError(f"{path} is a database, but not a manyfit checkpoint.")
-        if (version := self._db.execute("PRAGMA user_version").fetchone()[0]) != VERSION:
+        if (version := self._db.execute("PRAGMA user_version").fetchone()[0]) not in (1, VERSION):
             raise ValueError(f"{path} has checkpoint version {version}. Upgrade manyfit.")
         # With a write-ahead log, a commit waits for no disk and still survives a killed process.
         self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
-        self._sweep = dict(self._db.execute("SELECT * FROM sweep"))
+        if self._db.execute("PRAGMA quick_check").fetchone() != ("ok",):
+            raise _damaged(path)
+        if version == 1:
+            self._upgrade()
+        for table in _TABLES:
+            if any(
+                digest(*row) != seal for *row, seal in self._db.execute(f"SELECT * FROM {table}")
+            ):
+                raise _damaged(path)
+        self._sweep = dict(self._db.execute("SELECT name, value FROM sweep"))
+
+    def _upgrade(self) -> None:
+        """Version 1 had no seals, so its rows are checked by reading them."""
+        with self._db:
+            self._db.execute("BEGIN")
+            for table in _TABLES:
+                rows = self._db.execute(f"SELECT * FROM {table}").fetchall()
+                self._db.execute(f"ALTER TABLE {table} ADD seal TEXT")
+                for row in rows:
+                    try:
+                        is_whole = table == "sweep" or "stop" in _unpacked(row[-1])
+                        is_whole &= table != "candidates" or "error" in json.loads(row[1])
+                    except (ValueError, TypeError, EOFError, zipfile.BadZipFile):
+                        is_whole = False
+                    if not is_whole:
+                        raise _damaged(self._path)
+                    self._store(table, *row)
+            self._store("sweep", _FIRST_VERSION, "1")
+            self._db.execute(f"PRAGMA user_version = {VERSION}")
+
+    def _store(self, table: str, *row: object) -> None:
+        self._db.execute(f"REPLACE INTO {table} VALUES ({'?, ' * len(row)}?)", (*row, digest(*row)))
+
+    @property
+    def has_work(self) -> bool:
+        query = "SELECT 1 FROM chunks UNION SELECT 1 FROM candidates"
+        return self._db.execute(query).fetchone() is not None
 
     @property
     def seed(self) -> int | None:
-        return int(self._sweep["seed"]) if self._sweep else None
+        return int(self._sweep["seed"]) if "seed" in self._sweep else None
+
+    def differences(self, sweep: dict[str, str]) -> list[str]:
+        """In what the stored work is another sweep's."""
+        return [k for k, value in sweep.items() if self._sweep.get(k) != value and self.has_work]
 
     def claim(self, sweep: dict[str, str]) -> None:
         """Records which sweep this is, or refuses if the stored work is another's."""
-        has_work = self._db.execute(
-            "SELECT 1 FROM chunks UNION SELECT 1 FROM candidates"
-        ).fetchone()
-        if has_work and (
-            changed := [k for k, value in sweep.items() if self._sweep.get(k) != value]
-        ):
-            raise MismatchError(
+        if changed := self.differences(sweep):
+            is_earlier = changed == [SPLIT] and _FIRST_VERSION in self._sweep
+            raise (EarlierSplitError if is_earlier else UnusableError)(
                 f"{self._path} holds a sweep that differs in its {' and '.join(changed)}. "
                 "Repeat the first call exactly, or delete that file."
             )
-        if has_work and self._sweep.get(_ARITHMETIC) != str(ARITHMETIC):
+        if self.has_work and self._sweep.get(_ARITHMETIC) != str(ARITHMETIC):
             warnings.warn(
                 f"{self._path} was begun by another release of manyfit. Its finished trainings are "
                 "kept. The rest, and the winner's final fit, differ from that release's.",
                 stacklevel=2,
             )
         with self._db:
-            rows = (sweep | {_ARITHMETIC: str(ARITHMETIC)}).items()
-            self._db.executemany("REPLACE INTO sweep VALUES (?, ?)", rows)
+            for row in (sweep | {_ARITHMETIC: str(ARITHMETIC)}).items():
+                self._store("sweep", *row)
 
     def chunks(self, task: int, number: int, job: Job) -> dict[range, Runs]:
         """What is stored of a task's job. Another release's blend may have planned other jobs."""
@@ -120,19 +181,17 @@ class Checkpoint:
 
     def add_chunk(self, task: int, number: int, runs: range, part: Runs) -> None:
         with self._db:
-            values = task, number, runs.start, runs.stop, _packed(part.arrays())
-            self._db.execute("INSERT INTO chunks VALUES (?, ?, ?, ?, ?)", values)
+            self._store("chunks", task, number, runs.start, runs.stop, _packed(part.arrays()))
 
     def candidates(self) -> dict[int, tuple[dict[str, float], dict[str, AnyArray]]]:
-        rows = self._db.execute("SELECT * FROM candidates")
+        rows = self._db.execute("SELECT task, scores, arrays FROM candidates")
         return {task: (json.loads(scores), _unpacked(content)) for task, scores, content in rows}
 
     def add_candidate(
         self, task: int, scores: dict[str, float], arrays: dict[str, AnyArray]
     ) -> None:
         with self._db:
-            values = task, json.dumps(scores), _packed(arrays)
-            self._db.execute("INSERT INTO candidates VALUES (?, ?, ?)", values)
+            self._store("candidates", task, json.dumps(scores), _packed(arrays))
             self._db.execute("DELETE FROM chunks WHERE task = ?", (task,))
 
 
@@ -141,15 +200,25 @@ def opened(path: str | os.PathLike[str] | None) -> Iterator[Checkpoint | None]:
     if path is None:
         yield None
         return
+    is_new, is_empty = not Path(path).exists(), False
     try:
         with closing(sqlite3.connect(path, timeout=0)) as connection:
-            yield Checkpoint(connection, Path(path))
+            checkpoint = Checkpoint(connection, Path(path))
+            try:
+                yield checkpoint
+            except ValueError:  # A sweep that is refused leaves nothing behind.
+                is_empty = not checkpoint.has_work
+                raise
     except sqlite3.Error as error:
-        if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
+        code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) & 0xFF
+        if code == sqlite3.SQLITE_BUSY:
             raise ValueError(f"Another sweep is writing to {path}.") from None
-        if error.sqlite_errorcode in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
-            raise ValueError(f"{path} is damaged, or is not a manyfit checkpoint.") from None
+        if code in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_ERROR):
+            raise _damaged(path) from None
         raise OSError(
             f"Cannot write the checkpoint {path}: {error}. What it holds is safe, and the same "
             "call will resume."
         ) from error
+    finally:
+        if is_new and is_empty:
+            Path(path).unlink()

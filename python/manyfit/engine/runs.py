@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +12,13 @@ from manyfit.backends import Backend
 from manyfit.backends.batch import DIVERGED, Results
 from manyfit.engine.job import Job
 from manyfit.model.ensemble import Stack
+
+
+class HeldOut(NamedTuple):
+    """Of the networks that never saw each training row, (rows, outputs)."""
+
+    mean: Floats
+    variance: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +51,7 @@ class Runs:
 
     @classmethod
     def of(cls, job: Job, arrays: Mapping[str, AnyArray]) -> "Runs":
+        arrays = {"decay": np.empty((len(arrays["stop"]), 0)), **arrays}  # 0.1.0 stored none.
         results = Results._make(arrays[name] for name in Results._fields)
         return cls(job, results, arrays["kept"], arrays["merit"])
 
@@ -67,9 +76,8 @@ class Runs:
     def stack(self) -> Stack:
         return self.job.stack(self.results.weights)
 
-    def held_out(self, backend: Backend) -> Floats:
-        """Of a job with folds: the mean and the variance of the networks that never saw each
-        training row, (2, rows, outputs)."""
+    def held_out(self, backend: Backend) -> HeldOut:
+        """Of a job with folds."""
         job, x = self.job, self.job.data.having(TRAIN).x
         assert job.folds is not None
         fold_of = self.kept % len(job.folds)
@@ -80,7 +88,15 @@ class Runs:
             each = job.stack(weights).predict(x[rows], backend, each=True)
             return each.mean(axis=0), each.var(axis=0)
 
-        return job.folds.predict(without, 2, job.sizes[-1])
+        return HeldOut(*job.folds.predict(without, 2, job.sizes[-1]))
+
+    def fitted(self, rows: Ints, backend: Backend) -> Floats:
+        """Of a job with folds: for some training rows, the mean of the networks that saw them."""
+        job = self.job
+        assert job.folds is not None
+        saw = ~job.folds.held[self.kept % len(job.folds)][:, rows, None]
+        each = self.stack().predict(job.data.having(TRAIN).x[rows], backend, each=True)
+        return np.asarray((each * saw).sum(axis=0) / np.maximum(saw.sum(axis=0), 1))
 
     def in_target_units(self, errors: Floats) -> Floats:
         """Scaled errors (..., outputs) as the mean over the measured outputs; NaN with none."""

@@ -87,8 +87,8 @@ class Scaled:
         _check_reach(targets, output_activation)
         x = inputs.apply(data.x)
         x = np.ascontiguousarray(x if inputs.varies.all() else x[:, inputs.varies])
-        y = np.where(measured, targets.apply(data.y), 0)
-        return cls(inputs, targets, x, y, weight[:, None] * measured)
+        y = np.ascontiguousarray(np.where(measured, targets.apply(data.y), 0))
+        return cls(inputs, targets, x, y, np.ascontiguousarray(weight[:, None] * measured))
 
     @property
     def input_range(self) -> Floats:

@@ -109,7 +109,7 @@ class _Call:
         self.queue: deque[_Chunk] = deque()
         self.running: dict[Future[Any], _Chunk] = {}
         self.finished: SimpleQueue[Future[Any]] = SimpleQueue()
-        self.cancel = np.zeros(1, np.int64)
+        self.cancel, self.watch = np.zeros(1, np.int64), remote.Watch(owner.executor)
         self.window, self.prepared = 2 * threads, owner.executor is not None
 
     def run(self, waiting: Iterator[tuple[int, Task[T]]]) -> Iterator[tuple[int, T]]:
@@ -124,10 +124,14 @@ class _Call:
             try:  # The timeout lets Ctrl-C through on platforms where a plain wait would not.
                 future = self.finished.get(timeout=0.1)
             except Empty:
+                self.watch.check()
                 continue
+            self.watch.heard()
             stage, j, runs = self.running.pop(future)
             part = (
-                Runs.of(stage.jobs[j], future.result()) if self.owner.executor else future.result()
+                Runs.of(stage.jobs[j], remote.result(future))
+                if self.owner.executor
+                else future.result()
             )
             if self.owner.checkpoint:
                 self.owner.checkpoint.add_chunk(stage.number, stage.first_job + j, runs, part)

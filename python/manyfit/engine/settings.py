@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
 
@@ -12,7 +12,7 @@ from manyfit.backends.activations import ACTIVATIONS
 from manyfit.backends.batch import SOLVERS
 from manyfit.engine.scaling import Method
 from manyfit.model.network import Network
-from manyfit.options import check_bool, check_choice, check_float, check_int
+from manyfit.options import check_bool, check_choice, check_float, check_int, is_auto
 
 MOST_RUNS = 10_000_000
 
@@ -55,8 +55,8 @@ _AUTO_FOR_ALL = {
 
 @dataclass(frozen=True)
 class Settings:
-    """Checkpoints know a sweep by this repr. So a new field must stay out of it at the value that
-    earlier releases implied."""
+    """Checkpoints know a sweep by this repr, so a new field must stay out of it. `Sweep.identity`
+    adds it where it differs from what earlier releases implied."""
 
     hidden_layer_sizes: tuple[int, ...]
     activation: tuple[str, ...]  # one per hidden layer
@@ -79,14 +79,11 @@ class Settings:
     scaling: Method
     init: str | Network
     design: str  # "given", or for bayes "sized" by the data, or the default "blend"
+    outliers: str = field(default="auto", repr=False)
 
     @property
     def activations(self) -> tuple[str, ...]:
         return (*self.activation, self.output_activation)
-
-
-def is_auto(value: object) -> bool:
-    return isinstance(value, str) and value == "auto"
 
 
 def resolve(given: Mapping[str, Any]) -> Settings:
@@ -120,6 +117,7 @@ def resolve(given: Mapping[str, Any]) -> Settings:
         scaling=_scaling(p["scaling"]),
         init=p["init"],
         design=_design(given),
+        outliers=check_choice("outliers", p["outliers"], ("auto", "keep")),
     )
 
 
@@ -184,3 +182,20 @@ def _from_network(given: Mapping[str, Any]) -> dict[str, Any]:
     if not network.output_scale.all():
         raise ValueError("init has an output_scale of 0, so its output could never change.")
     return implied
+
+
+# For a quick model that no user has set up.
+BAYES = Settings(
+    **_AUTO_FOR_ALL | _AUTO["bayes"],  # type: ignore[arg-type]
+    activation=("tanh",),
+    output_activation="identity",
+    solver="bayes",
+    combine="average",
+    validation_fraction=0.15,
+    gradient_tol=1e-7,
+    loss_goal=0.0,
+    alpha=0.0,
+    momentum=0.9,
+    scaling="auto",
+    design="given",
+)

@@ -1,5 +1,6 @@
 """What manyfit's estimators share."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, ClassVar, Generic, TypeVar
@@ -18,11 +19,16 @@ from manyfit.data.checks import check_targets, check_weights, refuse_text, requi
 from manyfit.data.columns import stated_units
 from manyfit.data.dataset import Dataset
 from manyfit.data.schema import Schema
-from manyfit.model.model import Model, Once
+from manyfit.model.model import Model, Once, SetAsideWarning
 
 T = TypeVar("T")
 
 COLUMN_ATTRIBUTES = ("n_features_in_", "feature_names_in_")  # scikit-learn's own record of X
+
+
+def report_set_aside(model: Model) -> None:
+    if words := model.set_aside_in_words():
+        warnings.warn(words, SetAsideWarning, stacklevel=3)
 
 
 class Fitted(Generic[T]):
@@ -80,6 +86,10 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         if not scores:
             raise ValueError("No row has both a target and a prediction, so there is no score.")
         return float(np.mean(scores))
+
+    @property
+    def set_aside_(self) -> pd.DataFrame:
+        return self.model_.set_aside
 
     @property
     def n_outputs_(self) -> int:

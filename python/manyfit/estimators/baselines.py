@@ -16,13 +16,16 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR
 from sklearn.utils import Tags
 
+from manyfit import backends
 from manyfit.arrays import Floats
 from manyfit.backends.threads import count_threads
+from manyfit.data.dataset import Dataset
 from manyfit.data.splits import FOLDS, Folds
 from manyfit.data.streams import sample_rows
 from manyfit.estimators.base import Regressor
 from manyfit.model.functions import RadialBasis
 from manyfit.model.model import Model, linear_model
+from manyfit.recipes.units import settle_units
 from manyfit.study.fitting import out_of_fold
 
 SVR_GRID = {
@@ -31,6 +34,12 @@ SVR_GRID = {
     "gamma": 2.0 ** np.arange(-20, 11),
 }
 _MOST_TUNING_ROWS, _MOST_SVR_ROWS = 250, 3000  # libsvm's time grows faster than the rows squared
+
+
+def _each_listed(data: Dataset) -> Dataset:
+    """A row for each of the user's, since these models take no weights. Copies stay together."""
+    rows = np.sort(data.place[data.place >= 0])
+    return replace(data, group=data.training_units()).take(rows)
 
 
 def _tuning_error(model: Any, x: Floats, y: Floats, folds: Folds) -> float:
@@ -47,7 +56,7 @@ class PCR(Regressor):
 
     n_components: int | None = None
     _: KW_ONLY
-    ordered: bool = False
+    ordered: str | bool = "auto"
 
     saved_attributes = ("n_components_", "coef_", "intercept_")
 
@@ -59,6 +68,7 @@ class PCR(Regressor):
 
         with self._refitting():
             names, rows = self._rows(X, y, self.ordered, groups=groups)
+            rows = _each_listed(settle_units(data := rows.tidy(), backends.load()))
             x, t, count = rows.x, rows.y[:, 0] if names.flat else rows.y, self.n_components
             if count is None:
                 folds = rows.draw_folds(FOLDS, seed=0)
@@ -68,7 +78,7 @@ class PCR(Regressor):
             scaler, pca, line = model(count).fit(x, t)
             self.n_components_, self.coef_ = count, line.coef_ @ pca.components_ / scaler.scale_
             self.intercept_ = line.intercept_ - self.coef_ @ scaler.mean_
-            self.model_ = Model.of(names, linear_model(vars(self)).function, rows.tidy())
+            self.model_ = Model.of(names, linear_model(vars(self)).function, data)
         return self
 
 
@@ -80,13 +90,14 @@ class TunedSVR(Regressor):
     time: 63 points in place of 7,936.
     """
 
-    ordered: bool = False
+    ordered: str | bool = "auto"
 
     saved_attributes = ("best_params_", "support_vectors_", "scale_", "dual_coef_", "intercept_")
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         with self._refitting():
             names, rows = self._rows(X, y, self.ordered, groups=groups)
+            rows = _each_listed(settle_units(data := rows.tidy(), backends.load()))
             if (outputs := rows.y.shape[1]) > 1:
                 raise ValueError(f"TunedSVR takes one target at a time, not {outputs}.")
             inputs, target = StandardScaler().fit(rows.x), StandardScaler().fit(rows.y)
@@ -109,7 +120,7 @@ class TunedSVR(Regressor):
                 self.dual_coef_,
                 float(self.intercept_[0]),
             )
-            self.model_ = Model.of(replace(names, flat=True), function, rows.tidy())
+            self.model_ = Model.of(replace(names, flat=True), function, data)
         return self
 
     def __sklearn_tags__(self) -> Tags:

@@ -11,17 +11,19 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.linear_model import LinearRegression
 
+from manyfit import backends
 from manyfit.arrays import TRAIN, Floats
 from manyfit.data.checks import require_finite
 from manyfit.data.names import NameOrNumber, numbered, position
 from manyfit.data.schema import Schema
-from manyfit.data.splits import FOLDS, Folds
+from manyfit.data.splits import FOLDS
 from manyfit.data.streams import RandomState, resolve_seed
 from manyfit.estimators.base import Regressor
 from manyfit.estimators.regressor import NetRegressor
 from manyfit.model.functions import Chain, Foreign
 from manyfit.model.model import Model, linear_model
-from manyfit.study.fitting import fit_on, out_of_fold
+from manyfit.recipes.units import settle_units
+from manyfit.study.fitting import fit_on, out_of_fold, stated_order
 from manyfit.study.screening import partial_correlations
 
 _SIGNIFICANCE = 0.05
@@ -45,6 +47,7 @@ class Cascade(Regressor):
     direct : list of columns, optional
         The second model's other inputs. By default, every column that can be set.
     random_state : int, optional
+        By default the estimator's.
 
     Attributes
     ----------
@@ -70,19 +73,21 @@ class Cascade(Regressor):
         subset: ArrayLike | None = None,
     ) -> Self:
         """X includes the in-process column. `groups` and `subset` are as for `NetRegressor`."""
-        seed = resolve_seed(self.random_state)
         stage = NetRegressor() if self.estimator is None else clone(self.estimator)
-        params = stage.get_params()
-        if params.get("random_state", 0) is None:
+        own = getattr(getattr(stage, "estimator", stage), "random_state", None)
+        seed = resolve_seed(own if self.random_state is None else self.random_state)
+        if stage.get_params().get("random_state", 0) is None:
             stage.set_params(random_state=seed)
-        ordered = params.get("ordered", params.get("estimator__ordered", False))
         with self._refitting():
-            schema, listed = self._rows(X, y, ordered, None, groups, subset)
+            schema, listed = self._rows(X, y, stated_order("auto", stage), None, groups, subset)
             if len(names := schema.feature_names) < 2:
                 raise ValueError(
                     "X has 1 feature(s): it needs the in-process column and a setting."
                 )
-            data, inner = listed.tidy(), position(self.in_process, names)
+            data, inner = (
+                settle_units(listed.tidy(), backends.load()),
+                position(self.in_process, names),
+            )
             training = data.as_listed(data.role, -1) == TRAIN
             self._choose_columns(pd.DataFrame(listed.x[training], columns=names), inner)
             x, measured = np.delete(listed.x, inner, axis=1), listed.x[:, inner]
@@ -91,12 +96,12 @@ class Cascade(Regressor):
                 [*map(schema.feature_names.index, n)] for n in (self.drivers_, self.direct_)
             )
 
+            if data.kind != "rows":  # Each stage sees too few columns to find them.
+                groups = data.as_listed(data.labels(), -1)
             per_row, every = {"groups": groups, "subset": subset}, np.ones(len(x), bool)
             self.first_ = fit_on(stage, x[:, drivers], measured, every, **per_row)
-            folds = Folds(
-                data.having(TRAIN).as_listed(data.draw_folds(FOLDS, seed).held.T, False).T
-            )
-            estimate = out_of_fold(stage, x[:, drivers], measured, folds, None, **per_row)[:, 0]
+            folds = data.listed_folds(data.draw_folds(FOLDS, seed))
+            estimate = out_of_fold(stage, x[:, drivers], measured, folds, **per_row)[:, 0]
             estimate = np.where(np.isnan(estimate), self.first_.predict(x[:, drivers]), estimate)
             targets = listed.y[:, 0] if schema.flat else listed.y
             self.second_ = fit_on(stage, np.c_[x[:, direct], estimate], targets, every, **per_row)

@@ -20,7 +20,7 @@ from manyfit.data.schema import Schema
 from manyfit.data.streams import RandomState, resolve_seed
 from manyfit.engine.scheduler import Scheduler, Task
 from manyfit.engine.settings import resolve
-from manyfit.estimators.base import Fitted, Regressor
+from manyfit.estimators.base import Fitted, Regressor, report_set_aside
 from manyfit.model.model import Model, Once
 from manyfit.model.network import Network
 from manyfit.recipes.crossfit import calibrate
@@ -86,8 +86,10 @@ class NetRegressor(Regressor):
     validation_fraction : float
         Of the training rows, drawn for early stopping where `subset` labels none.
     n_iter_no_change : "auto" or int
-    ordered : bool
-        The rows are in time order, so every split is by contiguous blocks.
+    ordered : "auto" or bool
+        The rows are in time order, so every split is by contiguous blocks. By default they decide.
+    outliers : {"auto", "keep"}
+        The blend sets aside a value that the rows at like settings contradict, unless "keep".
     max_iter : "auto" or int
         Most epochs.
     tol, gradient_tol, loss_goal : float
@@ -117,8 +119,14 @@ class NetRegressor(Regressor):
     oof_rmse_, oof_r2_, oof_prediction_
         Out of fold: from networks that never saw the row. For all but the blend, the first use
         repeats the fit on five folds.
+    oof_rmse_range_ : (low, high)
+        The true RMSE is likely (90%) to lie in this range.
+    oof_split_ : str
+        What the folds held out, and why.
+    set_aside_ : DataFrame
+        The gross errors, by row: the output, its value, and what the model expects there.
     discounted_rows_ : array of int
-        Rows whose target the default model set aside as a gross error.
+        Those rows.
     runs_ : DataFrame
         A row per training. Errors are in target units.
     coefs_, intercepts_, history_
@@ -140,7 +148,8 @@ class NetRegressor(Regressor):
     early_stopping: str | bool = "auto"
     validation_fraction: float = 0.15
     n_iter_no_change: str | int = "auto"
-    ordered: bool = False
+    ordered: str | bool = "auto"
+    outliers: str = "auto"
     max_iter: str | int = "auto"
     tol: str | float = "auto"
     gradient_tol: float = 1e-7
@@ -187,7 +196,7 @@ class NetRegressor(Regressor):
         sample_weight : array of shape (rows,), optional
             Only the ratios matter.
         groups : array of shape (rows,), optional
-            No group straddles a split that manyfit draws.
+            No group straddles a split that manyfit draws. By default the inputs decide.
         subset : array of "train", "validation" and "test", optional
             Validation rows never train. Test rows are only scored.
         """
@@ -197,7 +206,10 @@ class NetRegressor(Regressor):
             task = plan(listed.tidy(), settings, resolve_seed(self.random_state), backend)
             fit = Scheduler(backend, bool(self.verbose)).one(task, settings.n_restarts)
             report_divergence(fit.diverged, fit.runs, fit.ensemble is None)
-            return holding(self, fit, names, backend.name)
+            holding(self, fit, names, backend.name)
+        if fit.discounted is not None:
+            report_set_aside(self.model_)
+        return self
 
     def replay(self, row: "int | pd.Series") -> Self:
         """Train one row of `runs_` again. Returns a fitted model of that single network."""
@@ -225,6 +237,14 @@ class NetRegressor(Regressor):
         return self._held_out_score("rmse")
 
     @property
+    def oof_rmse_range_(self) -> tuple[Floats | float, Floats | float]:
+        return self._held_out_score("rmse_low"), self._held_out_score("rmse_high")
+
+    @property
+    def oof_split_(self) -> str:
+        return self._model().split
+
+    @property
     def oof_r2_(self) -> Floats | float:
         return self._held_out_score("r2")
 
@@ -241,7 +261,7 @@ class NetRegressor(Regressor):
         """Notebooks and debuggers read each attribute that is listed, so none that trains is."""
         trains = ["history_"]
         if "model_" in vars(self) and isinstance(self.model_.calibrator, Once):
-            trains += ["oof_rmse_", "oof_r2_", "oof_prediction_"]
+            trains += ["oof_rmse_", "oof_rmse_range_", "oof_r2_", "oof_prediction_", "oof_split_"]
         with warnings.catch_warnings(action="ignore"):
             return [
                 name for name in object.__dir__(self) if name not in trains and hasattr(self, name)

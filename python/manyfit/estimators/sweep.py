@@ -18,12 +18,12 @@ from sklearn.model_selection import ParameterGrid, check_cv
 from manyfit import backends
 from manyfit.arrays import HELD_OUT, TRAIN, VALIDATION
 from manyfit.data.dataset import Dataset
-from manyfit.data.splits import FOLDS
+from manyfit.data.splits import FOLDS, Folds
 from manyfit.data.streams import resolve_seed
 from manyfit.engine import checkpoint as checkpoints
 from manyfit.engine.scheduler import Scheduler
 from manyfit.engine.settings import Settings, resolve
-from manyfit.estimators.base import COLUMN_ATTRIBUTES, Regressor
+from manyfit.estimators.base import COLUMN_ATTRIBUTES, Regressor, report_set_aside
 from manyfit.estimators.regressor import (
     NetRegressor,
     holding,
@@ -35,9 +35,11 @@ from manyfit.estimators.regressor import (
 from manyfit.model import metrics
 from manyfit.model.model import Model
 from manyfit.options import check_choice, check_int
+from manyfit.recipes.crossfit import replay
 from manyfit.recipes.fit import Fit, fit_behind
-from manyfit.recipes.plan import plan, replay
-from manyfit.recipes.sweep import Sweep
+from manyfit.recipes.plan import plan
+from manyfit.recipes.sweep import Sweep, as_first_released
+from manyfit.recipes.units import settle_units
 
 Grid = Mapping[str, Sequence[Any]] | Sequence[Mapping[str, Sequence[Any]]]
 
@@ -132,6 +134,8 @@ class NetSweep(MetaEstimatorMixin, Regressor):  # type: ignore[misc]
                 net.set_params(**self.best_params_), fit, names, backend.name
             )
             self.model_, self.backend_ = vars(net)["model_"], backend.name
+        if fit.discounted is not None:
+            report_set_aside(self.model_)
         return self
 
     def replay(self, row: "int | pd.Series") -> NetRegressor:
@@ -175,13 +179,17 @@ class NetSweep(MetaEstimatorMixin, Regressor):  # type: ignore[misc]
         seeds = [resolve_seed(params.get("random_state", seed)) for params in grid]
         return grid, [(resolve(base | p), s) for p, s in zip(grid, seeds, strict=True)]
 
-    def _users_folds(self, listed: Dataset, groups: ArrayLike | None) -> list[Dataset]:
+    def _users_folds(
+        self, listed: Dataset, groups: ArrayLike | None, settle: Callable[[Dataset], Dataset]
+    ) -> list[Dataset]:
         folds = []
         for train, test in check_cv(self.cv).split(listed.x, listed.y, groups):
             role = np.full(len(listed.x), -1, np.int8)
             role[train], role[test] = TRAIN, HELD_OUT
             role = np.where(listed.role == TRAIN, role, listed.role)
-            folds.append(replace(listed, role=role, weight=listed.weight * (role >= 0)).tidy())
+            folds.append(
+                settle(replace(listed, role=role, weight=listed.weight * (role >= 0)).tidy())
+            )
         if not any((fold.role == HELD_OUT).any() for fold in folds):
             raise ValueError("cv holds out no training row, so nothing can rank the candidates.")
         return folds
@@ -195,19 +203,23 @@ class NetSweep(MetaEstimatorMixin, Regressor):  # type: ignore[misc]
         if checkpoint and checkpoint.seed is not None and not isinstance(random_state, Integral):
             self.seed_ = checkpoint.seed
         grid, candidates = self._candidates(self.seed_)
-        data, drawn, folds = listed.tidy(), None, []
-        if isinstance(self.cv, Integral) or (self.cv is None and VALIDATION not in data.role):
-            drawn = data.draw_folds(
-                FOLDS if self.cv is None else check_int("cv", self.cv, 2), self.seed_
-            )
-            folds = data.holding_out(drawn)
-        elif self.cv is not None:
-            folds = self._users_folds(listed, groups)
-        sweep = Sweep(
-            candidates, folds or [data], outputs, metrics.limits(self.specification, len(outputs))
-        )
+        limits = metrics.limits(self.specification, len(outputs))
+
+        def planned(settle: Callable[[Dataset], Dataset]) -> tuple[Sweep, Dataset, Folds | None]:
+            data, drawn = settle(listed.tidy()), None
+            if isinstance(self.cv, Integral) or (self.cv is None and VALIDATION not in data.role):
+                count = FOLDS if self.cv is None else check_int("cv", self.cv, 2)
+                folds = data.holding_out(drawn := data.draw_folds(count, self.seed_))
+            else:
+                folds = [data] if self.cv is None else self._users_folds(listed, groups, settle)
+            return Sweep(candidates, folds, outputs, limits, self.seed_), data, drawn
+
+        sweep, data, drawn = planned(partial(settle_units, backend=scheduler.backend))
+        is_own = not checkpoint or not checkpoint.differences(sweep.identity(scheduler))
+        if not is_own:  # It may have been begun with the splits of an earlier release.
+            sweep, drawn = planned(as_first_released)[0], None
         if checkpoint:
-            checkpoint.claim(sweep.identity(scheduler) | {"seed": str(self.seed_)})
+            checkpoint.claim(sweep.identity(scheduler))
         summary, runs, choices, leader = sweep.run(scheduler)
 
         params = _grid_table(grid, self.estimator.get_params())
@@ -218,12 +230,12 @@ class NetSweep(MetaEstimatorMixin, Regressor):  # type: ignore[misc]
         )
         winner = self.best_index_ = self._choose()
         self._grid, self._sweep, self.best_params_ = grid, sweep, grid[winner]
-        if not folds and winner in leader:
+        if is_own and sweep.folds[0] is data and winner in leader:
             return leader[winner]
         settings, seed = candidates[winner]
         refit = plan(data, settings, seed, scheduler.backend)
         fit = scheduler.one(refit, settings.n_restarts, number=len(grid) + winner)
-        if self.cv is None and drawn and self.select == "error" and seed == self.seed_:
+        if drawn and self.select == "error" and seed == self.seed_:
             # The winner's error estimate uses these same folds, so each needs a choice without it.
             fit = replace(fit, folds=drawn, fold_settings=tuple(candidates[c][0] for c in choices))
         return fit

@@ -1,5 +1,6 @@
 """A model together with the preparation of its table, as the command line fits and saves it."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
@@ -9,16 +10,18 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 
-from manyfit.arrays import TRAIN, Floats, Ints
+from manyfit.arrays import TRAIN, Bools, Floats, Ints
 from manyfit.data.checks import as_frame, check_roles, check_weights, names_of, one_per_row
 from manyfit.data.columns import Column, Missing, as_numbers, is_text, missing_codes, stated_units
 from manyfit.data.names import find_column, is_numeric
-from manyfit.data.schema import Schema
-from manyfit.data.sequence import lagged_name
-from manyfit.estimators.base import Regressor
+from manyfit.data.schema import Prepared, Schema
+from manyfit.data.sequence import lagged_name, runs_of
+from manyfit.estimators.base import Regressor, report_set_aside
 from manyfit.estimators.lags import Lags
 from manyfit.estimators.regressor import NetRegressor
 from manyfit.estimators.sweep import NetSweep
+from manyfit.model.model import SetAsideWarning
+from manyfit.options import is_auto
 
 
 @dataclass(eq=False, repr=False)
@@ -65,43 +68,31 @@ class TableModel(Regressor):
         sample_weight: ArrayLike | None = None,
     ) -> Self:
         """`groups`, `subset` and `sample_weight` are as for `NetRegressor`, one per row of X."""
-        if not hasattr(X, "columns") or not (hasattr(y, "columns") or hasattr(y, "name")):
-            raise ValueError("X must be a table, and y its target column(s): table[name].")
         with self._refitting():
-            table, targets = as_frame(X), as_frame(y)
-            if len(targets) != len(table):
-                raise ValueError(f"X has {len(table)} rows, but y has {len(targets)}.")
-            if names_of(y) is None:  # A made-up name must not push out an input of that name.
-                others = [n for n, v in targets.items() if n in table and not _equal(table[n], v)]
-                targets = targets.rename(columns={name: f"target {name}" for name in others})
-            schema = self._schema(table, targets, flat=not hasattr(y, "columns"))
-            prepared, values = schema.prepare(table), schema.targets(targets)
-            used = self.used_ = ~prepared.early & ~np.isnan(values).all(axis=1)
-            if used.sum() < (3 if prepared.early.any() else 1):
-                raise ValueError(
-                    f"Rows with a target and all of their lagged values: only {used.sum()}."
-                )
+            table, schema, prepared, values, used = self._prepared(X, y, subset, sample_weight)
             per_row = {"groups": groups, "subset": subset, "sample_weight": sample_weight}
             params = {
                 k: one_per_row(v, len(X), k)[used] for k, v in per_row.items() if v is not None
             }
-            weight, role = check_weights(sample_weight, len(X)), check_roles(subset, len(X))
-            if not (training := used & (role == TRAIN) & (weight > 0)).any():
-                raise ValueError("No training row has a target and a weight above 0.")
-            schema = schema.described(prepared.table[training], values[training])
-
             x = pd.DataFrame(schema.numbers(prepared, unseen=0)[used], columns=schema.feature_names)
             x.attrs["units"] = {
                 column.name: column.unit for column in (*schema.features, *schema.outputs)
             }
             known = pd.DataFrame(values[used], columns=schema.output_names)
             estimator = NetRegressor() if self.estimator is None else clone(self.estimator)
-            self.estimator_ = estimator.fit(
-                x, known.squeeze(axis=1) if schema.flat else known, **params
-            )
+            net: Any = getattr(estimator, "estimator", estimator)
+            if schema.run and groups is None:
+                params["groups"] = runs_of(table[schema.run])[used]
+            if prepared.early.any() and "groups" not in params and is_auto(net.ordered):
+                net.ordered = True  # Neighbouring rows share their past values.
+            with warnings.catch_warnings(action="ignore", category=SetAsideWarning):
+                self.estimator_ = estimator.fit(
+                    x, known.squeeze(axis=1) if schema.flat else known, **params
+                )
             model = self.estimator_.model_
             rows = replace(model.training, ids=np.flatnonzero(used))
             self.model_ = replace(model, schema=schema, rows=rows)
+        report_set_aside(self.model_)
         return self
 
     @property
@@ -115,6 +106,38 @@ class TableModel(Regressor):
     @property
     def source_(self) -> str | None:
         return self.model_.source
+
+    def rows(self, X: Any, y: Any) -> tuple[Schema, Floats, Floats, Bools]:
+        """What a fit would train on: the schema, the features and targets, and the used rows."""
+        _, schema, prepared, values, used = self._prepared(X, y, None, None)
+        return schema, schema.numbers(prepared, unseen=0)[used], values[used], used
+
+    def _prepared(
+        self, X: Any, y: Any, subset: ArrayLike | None, sample_weight: ArrayLike | None
+    ) -> tuple[pd.DataFrame, Schema, Prepared, Floats, Bools]:
+        if not hasattr(X, "columns") or not (hasattr(y, "columns") or hasattr(y, "name")):
+            raise ValueError("X must be a table, and y its target column(s): table[name].")
+        table, targets = as_frame(X), as_frame(y)
+        if len(targets) != len(table):
+            raise ValueError(f"X has {len(table)} rows, but y has {len(targets)}.")
+        if names_of(y) is None:  # A made-up name must not push out an input of that name.
+            others = [n for n, v in targets.items() if n in table and not _equal(table[n], v)]
+            targets = targets.rename(columns={name: f"target {name}" for name in others})
+        schema = self._schema(table, targets, flat=not hasattr(y, "columns"))
+        prepared, values = schema.prepare(table), schema.targets(targets)
+        used = self.used_ = ~prepared.early & ~np.isnan(values).all(axis=1)
+        if used.sum() < (3 if prepared.early.any() else 1):
+            raise ValueError(f"Rows with a target and all of their past values: only {used.sum()}.")
+        weight, role = check_weights(sample_weight, len(X)), check_roles(subset, len(X))
+        if not (training := used & (role == TRAIN) & (weight > 0)).any():
+            raise ValueError("No training row has a target and a weight above 0.")
+        return (
+            table,
+            schema.described(prepared.table[training], values[training]),
+            prepared,
+            values,
+            used,
+        )
 
     def _schema(self, table: pd.DataFrame, targets: pd.DataFrame, flat: bool) -> Schema:
         """Which columns are inputs, and which of those are text."""

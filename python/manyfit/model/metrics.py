@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from manyfit.arrays import Floats
+from manyfit.arrays import Floats, Ints
+from manyfit.data.units import independent
 
 
 def weighted_mean(values: Floats, weight: Floats) -> Floats:
@@ -61,6 +62,48 @@ def score_table(
             inside = (specification[0] <= values) & (values <= specification[1])
             found[name] = mean(np.where(np.isnan(values), np.nan, inside))
     return found
+
+
+def rmse_ranges(errors: Floats, group: Ints | None, ordered: bool) -> dict[str, Floats]:
+    """Per output, as two more scores."""
+    ranges = [
+        rmse_range(
+            own[known], independent(own[known], None if group is None else group[known], ordered)
+        )
+        for own, known in zip(errors.T, ~np.isnan(errors.T), strict=True)
+    ]
+    return dict(zip(("rmse_low", "rmse_high"), np.array(ranges).T, strict=True))
+
+
+def rmse_range(errors: Floats, unit: Ints) -> tuple[float, float]:
+    """A 90% confidence interval for the RMSE, from held-out errors and each one's unit.
+
+    The MSE is taken as a scaled chi-square (Satterthwaite 1946), with no more degrees of freedom
+    than normal errors in as many units would give.
+    """
+    from scipy.special import chdtri  # SciPy is slow to import.
+
+    if not len(errors) or not (mean := np.mean(errors**2)) > 0:
+        return (0.0, 0.0) if len(errors) else (np.nan, np.nan)
+    freedom = 2 / max(standard_error(errors**2 / mean, unit) ** 2, 2 / (int(unit.max()) + 1))
+    low, high = np.sqrt(mean * freedom / chdtri(freedom, [0.05, 0.95]))
+    return float(low), float(high)
+
+
+def standard_error(values: Floats, unit: Ints) -> float:
+    """Of the mean, where only units are independent. They are numbered from 0. With one it is 0."""
+    sums = np.bincount(unit, values - values.mean())
+    return float(np.sqrt(sums @ sums * len(sums) / max(len(sums) - 1, 1)) / len(values))
+
+
+def chance_of_gain(errors: Floats, rival: Floats, unit: Ints) -> float:
+    """How often luck alone would beat the rival's squared errors this clearly, by a t-test."""
+    from scipy.special import stdtr
+
+    gain = rival**2 - errors**2
+    if not unit.any() or not gain.mean() > 0:
+        return 1.0
+    return float(stdtr(unit.max(), -gain.mean() / max(standard_error(gain, unit), 1e-300)))
 
 
 def limits(specification: ArrayLike | None, outputs: int) -> Floats | None:

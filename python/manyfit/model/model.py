@@ -16,17 +16,22 @@ from manyfit import backends
 from manyfit.arrays import TRAIN, AnyArray, Bools, Floats, Ints
 from manyfit.data.dataset import Dataset
 from manyfit.data.schema import Schema
+from manyfit.data.units import named
 from manyfit.model.calibration import Calibration
 from manyfit.model.ensemble import Ensemble, Stack
 from manyfit.model.functions import Chain, Foreign, RadialBasis
-from manyfit.model.metrics import score_table
 from manyfit.model.network import Network
 from manyfit.options import check_float
+from manyfit.words import listing
 
 if TYPE_CHECKING:
     from manyfit.model.domain import Domain
 
 T = TypeVar("T")
+
+
+class SetAsideWarning(UserWarning):
+    """A fit took some values for gross errors."""
 
 
 class Once(Generic[T]):
@@ -157,7 +162,7 @@ class Model:
         middle, variance = self.ensemble.spread(x, backend)
         if calibration.committee:
             variance = calibration.committee.spread(x, backend)[1]
-        half = calibration.half_width(self.training, variance, coverage)
+        half = calibration.half_width(self.training.y, variance, coverage)
         return middle - half, middle + half
 
     def settled(self) -> "Model":
@@ -183,7 +188,12 @@ class Model:
     @property
     def held_out_scores(self) -> dict[str, Floats]:
         """Out of fold, per output. Discounted values count too: such slips will happen again."""
-        return score_table(self.training.y, self.calibration.mean, self.training.weight)
+        return self.calibration.scores(self.training.y)
+
+    @property
+    def split(self) -> str:
+        """The folds behind those scores and the intervals, in words."""
+        return named(self.calibration.split, self.schema.feature_names)
 
     @property
     def discounted_rows(self) -> Ints:
@@ -191,6 +201,34 @@ class Model:
         if self.discounted is None:
             return np.zeros(0, np.int64)
         return self.training.ids[self.training.as_listed(self.discounted, False).any(axis=1)]
+
+    @property
+    def set_aside(self) -> pd.DataFrame:
+        """Each value that did not train, by its row's id, with what the model expects there."""
+        rows, cells = self.training, self.discounted
+        cells = np.zeros(rows.y.shape, bool) if cells is None else cells
+        listed, output = np.nonzero(rows.as_listed(cells, False))
+        at = rows.place[listed]
+        columns = {
+            "output": np.array(self.schema.output_names, object)[output],
+            "value": rows.y[at, output],
+            "expected": self.mean(rows.x[at])[np.arange(len(at)), output],
+        }
+        return pd.DataFrame(columns, pd.Index(rows.ids[listed], name="row"))
+
+    def set_aside_in_words(self) -> str:
+        """Empty if nothing was."""
+        if self.discounted is None or not self.discounted.any():
+            return ""
+        cells = [
+            f"{output} = {value:.6g} in row {row} (about {expected:.3g} expected)"
+            for row, output, value, expected in self.set_aside.itertuples()
+        ]
+        return (
+            f"Set aside as gross errors, since rows at like settings contradict them: "
+            f"{listing(cells)}. They did not train the model, but count in its error. If they are "
+            'real, fit with `outliers="keep"`.'
+        )
 
     @property
     def ensemble(self) -> Ensemble:
@@ -208,7 +246,8 @@ class Model:
     def domain(self) -> "Domain":
         from manyfit.model.domain import Domain  # SciPy is slow to import.
 
-        return Domain(self.training.x, self.training.group)
+        rows = self.training.with_units()
+        return Domain(rows.x, None if rows.kind == "rows" else rows.group)
 
     def shaped(self, values: AnyArray) -> AnyArray:
         """(rows, outputs) in the shape of the `y` that was fitted."""

@@ -85,7 +85,8 @@ def _checked(model: Model) -> Model:
         holds += [bool(np.isfinite(rows.x).all()), bool((rows.weight > 0).all())]
         holds += [rows.place.shape == rows.ids.shape, set(rows.place) - {-1} == set(range(count))]
         if isinstance(found, Calibration):
-            holds += [found.mean.shape == found.variance.shape == rows.y.shape]
+            holds += [found.mean.shape == found.variance.shape == found.unit.shape == rows.y.shape]
+            holds += [found.count.shape == (count,), bool((found.count > 0).all())]
     if not all(holds):
         raise ValueError("its parts do not fit together")
     model = replace(model, function=function)

@@ -11,9 +11,11 @@ from manyfit.data.dataset import Dataset
 from manyfit.data.names import numbered
 from manyfit.data.schema import Schema
 from manyfit.data.sequence import lagged_name
+from manyfit.data.splits import units_of
 from manyfit.model.calibration import Calibration
 from manyfit.model.ensemble import Ensemble, Stack
 from manyfit.model.functions import Chain, RadialBasis
+from manyfit.model.metrics import weighted_mean
 from manyfit.model.model import Model, bare_schema, linear_model
 from manyfit.model.network import Network
 from manyfit.model.plain import from_json, to_json
@@ -85,7 +87,8 @@ def _rows(saved: Any) -> Dataset:
     x, y, weight = (np.array(saved[name], float) for name in ("x", "y", "weight"))
     role, place = np.array(saved["role"], np.int8), np.array(saved["place"], np.int64)
     group = saved["group"] and np.array(saved["group"], np.int64)
-    return Dataset(x, y, weight, role, group, saved["ordered"], place, np.arange(len(place)))
+    ids, kind = np.arange(len(place)), "rows" if group is None else "runs"
+    return Dataset(x, y, weight, role, group, saved["ordered"], place, ids, kind)
 
 
 def _ensemble(groups: Any) -> Ensemble:
@@ -97,10 +100,18 @@ def _networks(saved: Any) -> Model:
     data, found = _rows(saved["rows"]), saved["calibration"]
     rows, own = data.having(TRAIN), data.role == TRAIN
     mean, variance = (np.array(found[f"held_out_{part}"], float) for part in ("mean", "variance"))
-    calibration = replace(
-        Calibration.of(data, mean, variance, None),
-        mean=mean[own],
-        variance=variance[own],
+    # That release counted rows by their weights, and no stretch of time as one unit.
+    unit = np.zeros(rows.y.shape, np.int64)
+    for o, known in enumerate(~np.isnan(rows.y - mean[own]).T):
+        unit[known, o] = units_of(None if rows.group is None else rows.group[known], known.sum())
+    calibration = Calibration(
+        mean[own],
+        variance[own],
+        unit,
+        floor=np.maximum(weighted_mean(np.abs(data.y - mean), data.weight), 1e-150),
+        count=rows.weight,
+        time=np.arange(len(unit)) if rows.ordered else None,
+        folds=None,
         committee=found["committee"] and _ensemble(found["committee"]),
         usual_variance=np.array(found["usual_variance"], float),
     )

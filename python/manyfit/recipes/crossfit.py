@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from manyfit.arrays import TRAIN, VALIDATION
+from manyfit.arrays import HELD_OUT, TRAIN, VALIDATION, Floats
 from manyfit.backends import Backend
 from manyfit.data.dataset import Dataset, NothingHeldOutError
 from manyfit.data.splits import FOLDS
@@ -14,8 +15,10 @@ from manyfit.engine.settings import Settings
 from manyfit.model.calibration import Calibration
 from manyfit.model.ensemble import Ensemble
 from manyfit.model.metrics import weighted_mean
-from manyfit.recipes.fit import Fit
-from manyfit.recipes.plan import plan
+from manyfit.model.network import Network
+from manyfit.recipes.fit import Fit, replay_run
+from manyfit.recipes.plan import RECIPES, plan, restarts
+from manyfit.recipes.units import settle_units
 
 _MOST_AVERAGED = 32  # in a refit; a larger average has nearly the same error
 
@@ -24,14 +27,51 @@ def crossfit(
     folds: Sequence[Dataset], settings: Sequence[Settings], seed: int, backend: Backend
 ) -> Task[list[Fit]]:
     """A fit per fold, each with its own settings."""
-    return together([plan(*pair, seed, backend) for pair in zip(folds, settings, strict=True)])
+    return together([refit(*pair, seed, backend) for pair in zip(folds, settings, strict=True)])
+
+
+def refit(fold: Dataset, settings: Settings, seed: int, backend: Backend) -> Task[Fit]:
+    """A starting network may have seen the held-out rows, so a stand-in takes its place."""
+    if isinstance(settings.init, Network) and (fold.role == HELD_OUT).any():
+        rows = fold.having(TRAIN)
+        fresh = replace(settings, **stand_in(settings.init, rows.x, rows.y))
+        if ensemble := (yield from plan(fold, fresh, seed, backend)).ensemble:
+            settings = replace(settings, init=next(iter(ensemble)))
+    return (yield from plan(fold, settings, seed, backend))
+
+
+def stand_in(start: Network, x: Floats, y: Floats) -> dict[str, Any]:
+    """Settings that train its architecture afresh, until it fits these rows as closely."""
+    goal = np.nanmean((y.reshape(len(x), -1) - start.predict(x).reshape(len(x), -1)) ** 2)
+    return {
+        "hidden_layer_sizes": start.sizes[1:-1],
+        "activation": start.activations[:-1],
+        "output_activation": start.activations[-1],
+        "init": "glorot",
+        "n_restarts": 4,
+        "combine": "best",
+        "early_stopping": False,
+        "max_iter": 300,
+        "loss_goal": float(goal),
+    }
+
+
+def replay(
+    data: Dataset, settings: Settings, seed: int, row: int, epochs: int, backend: Backend
+) -> Task[Fit]:
+    """Trains one run of a fit. Where there are stages, the later jobs depend on the earlier."""
+    task = refit(data, settings, seed, backend)
+    if RECIPES[settings.design] is restarts and not isinstance(settings.init, Network):
+        return (yield from replay_run(next(task)[0], row, epochs))
+    return (yield from (yield from task).replay(row))
 
 
 def calibrate(
     fit: Fit, verbose: bool, backend: Backend, finish: Callable[[Fit], Fit] | None = None
 ) -> Calibration | str:
     """The calibration, or why there can be none. `finish` is what was done to the fit after it."""
-    data, rows, settings = fit.data.having(TRAIN, VALIDATION), fit.data.having(TRAIN), fit.settings
+    data = settle_units(fit.data.having(TRAIN, VALIDATION), backend)
+    rows, settings = data.having(TRAIN), fit.settings
     try:
         folds = fit.folds or data.draw_folds(FOLDS, fit.seed)
         each = [
@@ -44,9 +84,9 @@ def calibrate(
         refits = Scheduler(backend, verbose).one(task, len(folds) * settings.n_restarts)
     except NothingHeldOutError as error:
         return str(error)
-    if not all(refit.ensemble for refit in refits):
+    if not all(each.ensemble for each in refits):
         return "Training diverged on a fold."
-    ensembles = [e for refit in refits if (e := (finish(refit) if finish else refit).ensemble)]
+    ensembles = [e for each in refits if (e := (finish(each) if finish else each).ensemble)]
     mean, variance = folds.predict(
         lambda fold, held: ensembles[fold].spread(rows.x[held], backend), 2, rows.y.shape[1]
     )

@@ -1,24 +1,25 @@
 """Finds targets that are plainly wrong, such as a slipped decimal point or a code for "missing".
 
-A large residual is not enough, since the most informative row of a small table often has one. A
-value is discounted only if it is far outside the scatter of similar rows, and if the other rows are
-predicted better without it.
+A large residual only makes a suspect, since the most informative row of a table often has one. A
+suspect is set aside if the rows at like settings contradict it, and in no other case.
 """
 
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 from scipy.ndimage import median_filter
+from scipy.spatial import KDTree
 
-from manyfit.arrays import TRAIN, Bools, Floats
+from manyfit.arrays import TRAIN, Bools, Floats, Ints
 from manyfit.backends import Backend
 from manyfit.data.dataset import Dataset
 from manyfit.data.splits import Folds
-from manyfit.engine.job import Job
-from manyfit.engine.scaling import Scaled
+from manyfit.data.streams import sample_rows
+from manyfit.engine.runs import HeldOut
 from manyfit.engine.scheduler import Task
 from manyfit.engine.settings import Settings
-from manyfit.recipes.kinds import SHALLOW, SPARSE_LINEAR
+from manyfit.recipes.kinds import pilot
 
 _FEWEST_ROWS = 12
 _MOST_SHARE = 0.15  # More than this is a second population, not a few slips.
@@ -29,6 +30,8 @@ _LEAST_SIZE, _LEAST_SIZE_IN_RANGE = 1.25, 2.5
 _GAIN = 0.85  # The other rows' MSE must fall to this share.
 _ROUNDS = 3  # Large errors hide smaller ones.
 _MAD_TO_SD = 1.4826
+_LIKE = 0.35  # the distance to a like setting, in units of each input's range
+_ABSURD = 30  # standard deviations of the target: no process goes there between two rows
 
 
 def without(data: Dataset, cells: Bools) -> Dataset:
@@ -40,57 +43,55 @@ def without(data: Dataset, cells: Bools) -> Dataset:
 
 def find_gross_errors(
     data: Dataset, settings: Settings, seed: int, folds: Folds, backend: Backend
-) -> Task[Bools]:
-    """(training rows, outputs)"""
+) -> Task[tuple[Bools, Bools]]:
+    """The values to set aside, and the extremes that stand, each (training rows, outputs)."""
     rows = data.having(TRAIN)
     found = np.zeros(rows.y.shape, bool)
-    if len(found) < _FEWEST_ROWS:
-        return found
-    held = yield from _pilot(data, settings, seed, folds, backend)
-    for _ in range(_ROUNDS):
+    if len(found) < _FEWEST_ROWS or settings.outliers == "keep":
+        return found, found
+    held = yield from pilot(data, settings, seed, folds, backend)
+    for first in np.arange(_ROUNDS) == 0:
         suspects = np.column_stack([_suspects(rows, held, o) for o in range(len(rows.y.T))])
+        if first:  # The first pilot may have bent to fit the largest errors.
+            suspects |= _beyond_the_rest(rows.y)
         if (suspects == found).all():
             break
-        retried = yield from _pilot(without(data, suspects), settings, seed, folds, backend)
+        retried = yield from pilot(without(data, suspects), settings, seed, folds, backend)
         others = rows.weight[:, None] * ~(suspects | found)
-        before, after = (np.nansum(others * (rows.y - h[0]) ** 2, axis=0) for h in (held, retried))
+        before, after = (np.nansum(others * (rows.y - h.mean) ** 2, 0) for h in (held, retried))
         # Clearing a suspect needs no gain.
         stands = (after < _GAIN * before) | ~(suspects & ~found).any(axis=0)
         if (np.where(stands, suspects, found) == found).all():
             break
         found = np.where(stands, suspects, found)
-        held = np.where(stands, retried, held)
-    return found
+        held = HeldOut(*np.where(stands, retried, held))
+    real = found.copy()
+    for o in np.flatnonzero(found.any(axis=0)):
+        known = np.flatnonzero(~np.isnan(rows.y[:, o] + held.mean[:, o]))
+        values = rows.x[known], rows.y[known, o], held.mean[known, o]
+        found[known, o] = _contradicted(*values, found[known, o])
+    return found, real & ~found
 
 
-def _pilot(
-    data: Dataset, settings: Settings, seed: int, folds: Folds, backend: Backend
-) -> Task[Floats]:
-    """The out-of-fold mean and variance of a linear model or a small network, the better one."""
-    scaled = Scaled.of(data, settings.scaling, settings.output_activation)
-    jobs = []
-    for kind, members in ((SPARSE_LINEAR, 1), (SHALLOW, 2)):
-        own = kind.settings(settings, scaled, data)
-        hidden = tuple(min(units, 8) for units in own.hidden_layer_sizes)
-        own = replace(own, hidden_layer_sizes=hidden, n_restarts=members * len(folds), max_iter=40)
-        jobs.append(Job(data, scaled, own, seed, folds, kind.evidence))
-    line, net = [runs.held_out(backend) for runs in (yield jobs)]
-    errors = [np.nansum(np.abs(data.having(TRAIN).y - held[0]), axis=0) for held in (line, net)]
-    return np.where(errors[0] <= errors[1], line, net)
+def _beyond_the_rest(y: Floats) -> Bools:
+    low, high = np.nanquantile(y, [_MOST_SHARE, 1 - _MOST_SHARE], axis=0)
+    far = np.abs(y - np.clip(y, low, high)) > 1.5 * (high - low)  # over 4 standard deviations
+    return np.asarray(far & (far.sum(axis=0) <= _MOST_SHARE * (~np.isnan(y)).sum(axis=0)))
 
 
-def _suspects(data: Dataset, held: Floats, output: int) -> Bools:
+def _suspects(data: Dataset, held: HeldOut, output: int) -> Bools:
+    """Far outside the scatter of the rows with a like prediction."""
     suspects = np.zeros(len(data.y), bool)
-    rows = np.flatnonzero(~np.isnan(data.y[:, output] + held[0, :, output]))
+    rows = np.flatnonzero(~np.isnan(data.y[:, output] + held.mean[:, output]))
     if len(rows) < _FEWEST_ROWS:
         return suspects
-    y, predicted = data.y[rows, output], held[0, rows, output]
+    y, predicted = data.y[rows, output], held.mean[rows, output]
     size = np.abs(_off_the_drift(y - predicted, data, rows))
     by_level = np.argsort(predicted)
     local = np.empty(len(rows))
     local[by_level] = median_filter(size[by_level], int(np.clip(len(rows) // 10, 11, 101)) | 1)
     scatter = _MAD_TO_SD * np.maximum(local, np.median(size))
-    far = size > _LIMIT * np.sqrt(scatter**2 + held[1, rows, output])
+    far = size > _LIMIT * np.sqrt(scatter**2 + held.variance[rows, output])
     if 0 < far.mean() <= _MOST_SHARE:
         in_range = (y[~far].min() <= y) & (y <= y[~far].max())
         least = np.where(in_range, _LEAST_SIZE_IN_RANGE, _LEAST_SIZE) * y[~far].std()
@@ -98,15 +99,77 @@ def _suspects(data: Dataset, held: Floats, output: int) -> Bools:
     return suspects
 
 
-def _off_the_drift(residuals: Floats, data: Dataset, rows: np.ndarray) -> Floats:
+def _off_the_drift(residuals: Floats, data: Dataset, rows: Ints) -> Floats:
     """An error shared by a whole run, or by a stretch of time, is no slip."""
-    if data.group is None and not data.ordered:
-        return np.asarray(residuals - np.median(residuals))
     drift = np.full(len(rows), np.median(residuals))
-    group = np.zeros(len(rows)) if data.group is None else data.group[rows]
-    order = np.argsort(group, kind="stable")
-    for members in np.split(order, np.flatnonzero(np.diff(group[order])) + 1):
-        if len(members) >= 5:
-            own = residuals[members]
-            drift[members] = median_filter(own, 15) if data.ordered else np.median(own)
+    unit = data.training_units()[rows]
+    order = np.argsort(unit, kind="stable")
+    if data.ordered:
+        drift[order] = median_filter(residuals[order], 15, mode="constant", cval=drift[0])
+    elif data.group is not None:
+        for members in np.split(order, np.flatnonzero(np.diff(unit[order])) + 1):
+            if len(members) >= 5:
+                drift[members] = np.median(residuals[members])
     return residuals - drift
+
+
+def _contradicted(x: Floats, y: Floats, expected: Floats, suspects: Bools) -> Bools:
+    """`expected` is out of fold, from a model that saw no suspect."""
+    off, sound = y - expected, ~suspects
+    scatter, spread = _MAD_TO_SD * np.median(np.abs(off[sound])), y[sound].std()
+    absurd, has_signal = np.abs(off) > _ABSURD * spread, spread > 1.1 * off[sound].std()
+    is_code = absurd & has_signal & pd.Series(y).duplicated(keep=False).to_numpy()
+    slipped = suspects & (is_code | _moves_the_point(y, expected, scatter))
+    # Where the scatter is large beside the expected value, many a value would pass for a slip.
+    is_vague = ~is_code & (np.abs(expected) < 10 * scatter)
+    if len(others := off[suspects & ~slipped]) > max(1, slipped.sum()):
+        # Among many like extremes, one will be near ten times its expected value by chance.
+        slipped &= is_code | (off > 2 * max(others.max(), 0)) | (off < 2 * min(others.min(), 0))
+    x = x / np.where(np.ptp(x, axis=0) > 0, np.ptp(x, axis=0), 1)
+    beyond = _beyond_the_rest(y) * np.sign(y - np.median(y))
+    found = np.zeros(len(y), bool)
+    for row in np.flatnonzero(suspects):
+        distance, side, size = np.linalg.norm(x - x[row], axis=1), np.sign(off[row]), abs(off[row])
+        distance[row] = np.inf
+        # Its replicates or, without any, its three nearest rows. Two slips may meet by chance.
+        nearest = distance <= (distance.min() and np.partition(distance, 2)[2])
+        agrees = side * off >= np.clip(3 * scatter, size / 10, size)
+        witness = ~slipped | (is_vague & (distance == distance.min()))
+        if (agrees & nearest & witness).any() or agrees[nearest].mean() >= 0.5:
+            continue
+        if not distance.min() or (slipped[row] and not is_vague[row]):
+            found[row] = True
+        elif not has_signal:  # The extremes are all that there is to model.
+            continue
+        elif slipped[row]:
+            found[row] = _is_among(x, distance)
+        elif not _recur(x, ((suspects & agrees) | (beyond == side)) & ~slipped):
+            like = sound & (distance <= _LIKE)
+            reaches = side * (y[like] - expected[row]) > size / 2
+            # A row at the top of a slope has no like row that should have been as extreme.
+            level = side * (expected[like] - expected[row]) > -scatter
+            is_refuted = like.sum() > 1 and level.any() and not reaches.any()
+            found[row] = is_refuted or (absurd[row] and _is_among(x, distance))
+    return found
+
+
+def _moves_the_point(y: Floats, expected: Floats, scatter: float) -> Bools:
+    """Whether a value would be the expected one with its decimal point elsewhere."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        places = np.round(np.log10(y / expected))
+        fits = np.abs(y / 10**places - expected) <= 4 * scatter + 0.1 * np.abs(expected)
+    return np.asarray(fits & (places != 0) & (np.abs(expected) > 2 * scatter))
+
+
+def _recur(x: Floats, extremes: Bools) -> bool:
+    """Whether they are part of the process: frequent, or filling a stretch of one input."""
+    count = np.count_nonzero(extremes)
+    between = ((x[extremes].min(axis=0) <= x) & (x <= x[extremes].max(axis=0))).sum(axis=0)
+    return bool(count > max(3, 0.06 * len(x)) or (count > 2 and between.min() <= 1.5 * count))
+
+
+def _is_among(x: Floats, distance: Floats) -> bool:
+    """Whether a row's nearest neighbour is about as near as other rows' are."""
+    some = x[sample_rows(len(x), 200)]
+    usual = np.median(KDTree(np.unique(x, axis=0)).query(some, [2])[0])
+    return bool(distance.min() <= 2.5 * usual)

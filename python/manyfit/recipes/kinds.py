@@ -10,10 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from manyfit.arrays import TRAIN
+from manyfit.backends import Backend
 from manyfit.data.dataset import Dataset
 from manyfit.data.splits import Folds
 from manyfit.engine.job import Evidence, Job
+from manyfit.engine.runs import HeldOut
 from manyfit.engine.scaling import Scaled
+from manyfit.engine.scheduler import Task
 from manyfit.engine.settings import Settings
 
 # On a long and wide table the first layer narrows to about this many weights, since an epoch costs
@@ -64,3 +67,19 @@ DENSE = Kind(2, "tanh", Evidence(per_input=False), 0.35)
 LOOSE = Kind(2, "tanh", Evidence(first_decay=0.03, start=2**30), 0.22, 40)
 
 KINDS = (RIDGE, SPARSE_LINEAR, SHALLOW, KINKED, SMOOTH, DENSE, LOOSE)
+
+
+def pilot(
+    data: Dataset, settings: Settings, seed: int, folds: Folds, backend: Backend
+) -> Task[HeldOut]:
+    """A quick look: for each output a linear model or a small network, the better one."""
+    scaled = Scaled.of(data, settings.scaling, settings.output_activation)
+    jobs = []
+    for kind, members in ((SPARSE_LINEAR, 1), (SHALLOW, 2)):
+        own = kind.settings(settings, scaled, data)
+        hidden = tuple(min(units, 8) for units in own.hidden_layer_sizes)
+        own = replace(own, hidden_layer_sizes=hidden, n_restarts=members * len(folds), max_iter=40)
+        jobs.append(Job(data, scaled, own, seed, folds, kind.evidence))
+    line, net = [runs.held_out(backend) for runs in (yield jobs)]
+    errors = [np.nansum(np.abs(data.having(TRAIN).y - held.mean), axis=0) for held in (line, net)]
+    return HeldOut(*np.where(errors[0] <= errors[1], line, net))

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from manyfit.arrays import VALIDATION
 from manyfit.backends import Backend
 from manyfit.data.dataset import Dataset
 from manyfit.engine.job import Job
@@ -10,7 +11,7 @@ from manyfit.engine.scheduler import Task
 from manyfit.engine.settings import Settings
 from manyfit.model.network import Network
 from manyfit.recipes.blend import blend
-from manyfit.recipes.fit import Fit, replay_run, train
+from manyfit.recipes.fit import Fit, train
 from manyfit.recipes.kinds import SMOOTH
 
 
@@ -23,10 +24,12 @@ def restarts(data: Dataset, settings: Settings, seed: int, backend: Backend) -> 
         settings = replace(
             settings, hidden_layer_sizes=sizes, activation=activation, design="given"
         )
-    job = Job(data, scaled, settings, seed)
+    # Only the inputs can tell a network which rows are related, so early stopping asks no more.
+    splits = settings.early_stopping and VALIDATION not in data.role
+    job = Job(data.with_units() if splits else data, scaled, settings, seed)
     if isinstance(settings.init, Network) and settings.output_activation != "identity":
         job = replace(job, scaled=scaled.with_output_of(settings.init, data.y))
-    return (yield from train(job))
+    return replace((yield from train(job)), data=data)
 
 
 RECIPES = {"given": restarts, "sized": restarts, "blend": blend}  # by `Settings.design`
@@ -34,13 +37,3 @@ RECIPES = {"given": restarts, "sized": restarts, "blend": blend}  # by `Settings
 
 def plan(data: Dataset, settings: Settings, seed: int, backend: Backend) -> Task[Fit]:
     return RECIPES[settings.design](data, settings, seed, backend)
-
-
-def replay(
-    data: Dataset, settings: Settings, seed: int, row: int, epochs: int, backend: Backend
-) -> Task[Fit]:
-    """Trains one run of a fit. Where there are stages, the later jobs depend on the earlier."""
-    task = plan(data, settings, seed, backend)
-    if RECIPES[settings.design] is restarts:
-        return (yield from replay_run(next(task)[0], row, epochs))
-    return (yield from (yield from task).replay(row))

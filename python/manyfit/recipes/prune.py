@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.optimize import least_squares
+from scipy.stats import gmean
 
 from manyfit import backends
 from manyfit.arrays import ROLES, TRAIN, VALIDATION, Bools, Floats
+from manyfit.engine.scheduler import Scheduler
 from manyfit.model import metrics
 from manyfit.model.ensemble import Ensemble, Stack
 from manyfit.model.model import Model, Once, as_model
@@ -31,7 +33,7 @@ class Pruning:
 
 
 class _Problem:
-    """A fitted run's own scaled rows and split."""
+    """A fitted run's own scaled rows, split and objective."""
 
     def __init__(self, fit: Fit) -> None:
         part = next(part for part in fit.parts if len(part.kept))
@@ -39,6 +41,13 @@ class _Problem:
         batch = job.batch(range(run, run + 1))
         self.job, self.roles, self.backend = job, batch.roles[batch.split[0]], backends.load()
         self.validates = bool((self.roles == VALIDATION).any())
+        # The objective is |residuals|^2 + decay @ w^2.
+        self.decay = np.repeat(batch.decay, np.repeat(job.sizes[1:], np.add(job.sizes[:-1], 1)))
+        self.weight = job.scaled.weight
+        if job.settings.solver == "bayes":  # Only a replay keeps what it tuned.
+            tuned = Scheduler(self.backend).one(fit.replay()).parts[0].results
+            noise = tuned.noise[0]
+            self.decay, self.weight = tuned.decay[0], self.weight * gmean(noise) / noise
 
     def _stack(self, w: Floats) -> Stack:
         ones = np.ones(self.job.sizes[-1])
@@ -47,24 +56,24 @@ class _Problem:
     def residuals(self, w: Floats, role: int = TRAIN) -> Floats:
         rows, scaled = self.roles == role, self.job.scaled
         misfit = self._stack(w).predict(scaled.x[rows], self.backend) - scaled.y[rows]
-        return np.asarray(np.sqrt(scaled.weight[rows]) * misfit)
+        return np.asarray(np.sqrt(self.weight[rows]) * misfit)
 
     def jacobian(self, w: Floats) -> Floats:
         rows, scaled = self.roles == TRAIN, self.job.scaled
-        each = np.sqrt(scaled.weight[rows])[..., None] * self._stack(w).jacobian(
+        each = np.sqrt(self.weight[rows])[..., None] * self._stack(w).jacobian(
             scaled.x[rows], self.backend
         )
         return np.reshape(each, (-1, len(w)))
 
     def mse(self, w: Floats, role: int) -> Floats:
         """Per output, in target units."""
-        total = self.job.scaled.weight[self.roles == role].sum(axis=0)
+        total = self.weight[self.roles == role].sum(axis=0)
         sse = np.square(self.residuals(w, role) * self.job.scaled.targets.scale).sum(axis=0)
         return np.asarray(sse / np.where(total > 0, total, np.nan))
 
     def retrain(self, w: Floats, free: Bools) -> Floats:
         """With validation rows, returns the step that suits them best."""
-        visited = []
+        visited, pull = [], np.diag(np.sqrt(self.decay[free]))[self.decay[free] > 0]
 
         def whole(values: Floats) -> Floats:
             weights = np.zeros(len(free))
@@ -73,10 +82,10 @@ class _Problem:
 
         def jacobian(values: Floats) -> Floats:
             visited.append(whole(values))
-            return self.jacobian(visited[-1])[:, free]
+            return np.vstack([self.jacobian(visited[-1])[:, free], pull])
 
         def residuals(values: Floats) -> Floats:
-            return self.residuals(whole(values)).ravel()
+            return np.append(self.residuals(whole(values)), pull @ values)
 
         last = whole(least_squares(residuals, w[free], jacobian, **_RETRAINING).x)
         if not self.validates:
@@ -88,7 +97,8 @@ def prune(model: Any, *, step: float = 0.05, tolerance: float = 0.02) -> Pruning
     """Remove a single fitted network's least salient weights, a share `step` of them at a time.
 
     Biases stay. The kept step is the smallest network whose validation MSE is within `tolerance` of
-    the lowest or, without validation rows, the one with the lowest BIC.
+    the lowest. Without validation rows, its objective must be within that of the whole network's
+    or, if it has no weight decay, its BIC is the lowest.
     """
     rule = check_float("step", step, below=1), check_float("tolerance", tolerance)
     whole = as_model(model)
@@ -124,7 +134,7 @@ def _path(fit: Fit, step: float, tolerance: float) -> tuple[int, pd.DataFrame, l
     removable = marks > 0
     free, path = np.ones(len(w), bool), [(len(w), w)]
     while (left := np.flatnonzero(free & removable)).size > 1:
-        saliency = np.square(problem.jacobian(w)).sum(axis=0) * w * w
+        saliency = (np.square(problem.jacobian(w)).sum(axis=0) + problem.decay) * w * w
         free[left[np.argsort(saliency[left])[: max(1, int(step * len(left)))]]] = False
         w = problem.retrain(w, free)
         path.append((int(free.sum()), w))
@@ -140,6 +150,9 @@ def _path(fit: Fit, step: float, tolerance: float) -> tuple[int, pd.DataFrame, l
     if problem.validates:
         errors = np.array([np.square(problem.residuals(w, VALIDATION)).sum() for _, w in path])
         best = int(np.flatnonzero(errors <= errors.min() * (1 + tolerance))[-1])
+    elif problem.decay.any():  # BIC would charge in full for weights that the decay holds down.
+        losses = [np.square(problem.residuals(w)).sum() + problem.decay @ w**2 for _, w in path]
+        best = int(np.flatnonzero(np.less_equal(losses, losses[0] * (1 + tolerance)))[-1])
     else:
         best = int(steps["bic"].idxmin())
     return best, steps, list(job.stack(np.array([w for _, w in path])))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import fdtrc, fdtri
 
-from manyfit.arrays import HELD_OUT, ROLES, TEST, TRAIN, AnyArray, Floats
+from manyfit.arrays import HELD_OUT, ROLES, TEST, TRAIN, AnyArray, Floats, Ints
 from manyfit.backends import Backend
 from manyfit.data.dataset import Dataset
 from manyfit.engine.scheduler import Task
@@ -36,6 +36,10 @@ class Candidate:
         y, predicted, weight = map(np.concatenate, zip(*parts, strict=True))
         return y, predicted * (np.nan if self.failed else 1), weight
 
+    def groups(self, role: int) -> Ints:
+        """Of the `pooled` rows. A test row is in every fold, but is one row."""
+        return np.concatenate([fit.data.labels()[fit.data.role == role] for fit in self.fits])
+
     def error(self, role: int, skip: int | None = None) -> float:
         """The mean over outputs of MSE / variance of the training targets: no unit dominates."""
         y, _, weight = self.pooled(TRAIN)
@@ -61,14 +65,18 @@ class Candidate:
         each_run = np.sqrt(np.concatenate([p.in_target_units(p.results.errors) for p in parts]))
         suffixes = [f"[{name}]" for name in outputs] if len(outputs) > 1 else [""]
         for code, role in enumerate(ROLES):
-            y, predicted, weight = self.pooled(code)
+            y, predicted, _ = self.pooled(code)
             if not len(y):
                 found[f"{role}_mse"] = np.nan
                 continue
-            scores = metrics.score_table(y, predicted, weight, specification)
+            copies = np.concatenate([fit.data.copies[fit.data.role == code] for fit in self.fits])
+            scores = metrics.score_table(y, predicted, copies, specification)
             found[f"{role}_mse"] = metrics.mean_of_present(scores["mse"])
             if code in (TEST, HELD_OUT):
                 scores["q2"] = scores["r2"]
+                scores |= metrics.rmse_ranges(
+                    y - predicted, self.groups(code), self.fits[0].data.ordered
+                )
             for name, values in scores.items():
                 found |= {f"{role}_{name}{s}": v for s, v in zip(suffixes, values, strict=True)}
             runs = each_run[~np.isnan(each_run[:, code]), code]

@@ -4,11 +4,63 @@ import numpy as np
 from scipy.optimize import nnls
 
 from manyfit.arrays import Bools, Floats
+from manyfit.backends import Backend
+from manyfit.data.dataset import Dataset
+from manyfit.engine.runs import HeldOut, Runs
+from manyfit.model.metrics import chance_of_gain
 
 _EVENNESS = 3.0  # The pull towards equal shares is worth this many rows.
 _CHANCE_GAIN = 2.0  # in twice the log-likelihood: what networks gain on a linear process by luck
 _LEAST_SHARE = 0.02
 _LONG_TABLE = 700  # rows
+_CLEARLY = 0.01  # A chance. It is small since the shares were chosen on the errors that test them.
+
+
+def weigh(
+    rows: Dataset, tried: list[Runs], extremes: Bools, linear: Bools, backend: Backend
+) -> tuple[Floats, HeldOut]:
+    """The shares, (kinds, outputs), and the blend's out-of-fold prediction.
+
+    `tried` has each kind on the folds of whole units. Where runs were only guessed, it then has
+    each on folds of single rows. A fold is blended by shares chosen without it, or the choice would
+    flatter the estimate.
+    """
+    kinds, outputs, unit = len(linear), range(rows.y.shape[1]), rows.training_units()
+    means, variances = np.stack([runs.held_out(backend) for runs in tried], axis=-1)
+    # Replicates, and extremes that stand, show what happens at their settings, though no other
+    # setting could predict it. So a kind must also fit them when it has seen them.
+    shown = extremes | ((np.bincount(unit)[unit] > 1) & (rows.kind == "settings"))[:, None]
+    fitted = np.full((*rows.y.shape, kinds), np.nan)
+    if len(at := np.flatnonzero(shown.any(axis=1))):
+        fitted[at] = np.stack([runs.fitted(at, backend) for runs in tried[:kinds]], axis=-1)
+    fitted[~shown] = np.nan
+    on_units, on_rows, on_shown = (
+        (rows.y[..., None] - each) * np.sqrt(rows.weight)[:, None, None]
+        for each in (means[..., :kinds], means[..., kinds:], fitted)
+    )
+
+    def chosen(own: Bools, o: int) -> Floats:
+        shares = stacking_weights(np.vstack([on_units[own, o], on_shown[own, o]]), linear)
+        if not on_rows.size:
+            return shares
+        # A guess should cost nothing inside the known runs, unless new runs clearly gain by it.
+        within = stacking_weights(np.vstack([on_rows[own, o], on_shown[own, o]]), linear)
+        own = own & ~np.isnan(on_units[:, o]).any(axis=1)
+        errors = on_units[own, o] @ shares, on_units[own, o] @ within
+        chance = chance_of_gain(*errors, np.unique(unit[own], return_inverse=True)[1])
+        return shares if chance < _CLEARLY else within
+
+    def blended(held: Bools, o: int) -> tuple[Floats, Floats]:
+        own, each = chosen(~held, o), means[held, o, :kinds]
+        mean = each @ own
+        return mean, (variances[held, o, :kinds] + (each - mean[:, None]) ** 2) @ own
+
+    folds = tried[0].job.folds
+    assert folds is not None
+    found = folds.predict(
+        lambda _, held: np.stack([blended(held, o) for o in outputs], -1), 2, len(outputs)
+    )
+    return np.column_stack([chosen(np.ones(len(unit), bool), o) for o in outputs]), HeldOut(*found)
 
 
 def stacking_weights(residuals: Floats, linear: Bools) -> Floats:
@@ -17,7 +69,7 @@ def stacking_weights(residuals: Floats, linear: Bools) -> Floats:
     They shrink towards the linear kinds' own, and equal those unless the networks gain more than
     chance would give.
     """
-    fallback = linear / linear.sum()
+    residuals, fallback = residuals[~np.isnan(residuals).any(axis=1)], linear / linear.sum()
     if not (residuals[:, linear] != 0).any(axis=0).all():  # no rows, or an exact fit
         return np.asarray(fallback)
     fallback[linear] = _stack(residuals[:, linear])
@@ -27,6 +79,7 @@ def stacking_weights(residuals: Floats, linear: Bools) -> Floats:
     shares /= shares.sum()
     errors = np.maximum([np.sum((residuals @ s) ** 2) for s in (fallback, shares)], 1e-300)
     gain = len(residuals) * np.log(errors[0] / errors[1])
+    # As in James–Stein shrinkage, the part of a gain that chance explains is taken back.
     trust = 1 - (_CHANCE_GAIN / gain) ** 2 if gain > _CHANCE_GAIN else 0
     shares = trust * shares + (1 - trust) * fallback
     shares[shares < _LEAST_SHARE] = 0

@@ -1,13 +1,13 @@
 """All of a sweep's candidates on the scheduler at once, with what a checkpoint already holds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from manyfit.arrays import HELD_OUT, VALIDATION, Floats, Ints
+from manyfit.arrays import HELD_OUT, TRAIN, VALIDATION, Floats, Ints
 from manyfit.data.dataset import Dataset
-from manyfit.engine.checkpoint import digest
+from manyfit.engine.checkpoint import SPLIT, digest
 from manyfit.engine.scheduler import Scheduler
 from manyfit.engine.settings import MOST_RUNS, Settings
 from manyfit.model.network import Network
@@ -18,12 +18,23 @@ _WITHOUT_FOLD = "error_without_fold"
 _DIGESTED = ("x", "y", "weight", "role", "group", "ordered", "place")  # as checkpoints expect
 
 
+def as_first_released(data: Dataset) -> Dataset:
+    """With the units of 0.1.0, so that its checkpoints resume: replicates, if there are many."""
+    if not data.unknown:
+        return data
+    setting = np.cumsum(np.r_[True, (np.diff(data.x, axis=0) != 0).any(axis=1)])
+    if 8 <= len(np.unique(own := setting[data.role == TRAIN])) <= 0.8 * len(own):
+        return replace(data, group=setting, kind="settings", unknown=())
+    return replace(data, unknown=())
+
+
 @dataclass(frozen=True, eq=False)
 class Sweep:
     candidates: list[tuple[Settings, int]]  # with their seeds
     folds: list[Dataset]  # or, where validation rows rank the candidates, just the data
     outputs: list[str]
     specification: Floats | None
+    seed: int
 
     def __post_init__(self) -> None:
         if self.planned_runs > MOST_RUNS:
@@ -39,14 +50,18 @@ class Sweep:
     def identity(self, scheduler: Scheduler) -> dict[str, str]:
         """All that the results depend on."""
         starts = [s.init.identity for s, _ in self.candidates if isinstance(s.init, Network)]
+        starts += [
+            (c, s.outliers) for c, (s, _) in enumerate(self.candidates) if s.outliers != "auto"
+        ]
         rows = [getattr(fold, name) for fold in self.folds for name in _DIGESTED]
         return {
-            "data or split": digest(*rows, self.outputs),
+            SPLIT: digest(*rows, self.outputs),
             "settings": digest(
                 [settings for settings, _ in self.candidates], starts, self.specification
             ),
             "seeds": digest([seed for _, seed in self.candidates]),
             "backend": scheduler.backend.name,
+            "seed": str(self.seed),
         }
 
     def run(self, scheduler: Scheduler) -> tuple[pd.DataFrame, pd.DataFrame, Ints, dict[int, Fit]]:

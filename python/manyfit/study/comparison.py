@@ -11,10 +11,11 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import has_fit_parameter
 
 from manyfit.arrays import AnyArray, Floats
-from manyfit.data.checks import inputs_frame, one_per_row, targets_frame
+from manyfit.data.checks import one_per_row
 from manyfit.data.splits import Folds, split_rows, units_of
+from manyfit.data.units import Units, named
 from manyfit.options import check_int
-from manyfit.study.fitting import fit_on
+from manyfit.study.fitting import fit_unseen
 from manyfit.study.least_squares import LeastSquares, least_squares
 from manyfit.study.scoring import scores
 
@@ -24,25 +25,27 @@ class Comparison:
     summary: pd.DataFrame  # per output and model: test scores, with their spread over the splits
     scores: pd.DataFrame  # per model, split, subset and output
     least_squares: dict[str, LeastSquares]  # per output whose coefficients are determined
+    split: str  # what was held out, and why
 
 
 def compare_on(
-    X: ArrayLike,
-    y: ArrayLike,
+    x: pd.DataFrame,
+    targets: pd.DataFrame,
     models: Mapping[str, Any],
     subsets: Sequence[AnyArray],
     groups: ArrayLike | None,
+    units: Units,
 ) -> Comparison:
-    """Fits a clone of each model on each split."""
-    x = inputs_frame(X)
-    targets = targets_frame(y, len(x))
-    tables = {}
+    """Fits a clone of each model on each split. Fits get `groups`, and scores `units`."""
+    tables, about = {}, dict[str, Any](groups=units.group, ordered=units.ordered)
     for split, subset in enumerate(subsets):
         for name, model in models.items():
             start = time.perf_counter()
             predicted = _fit_predict(model, x, targets, groups, subset)
             seconds = time.perf_counter() - start
-            tables[name, split] = scores(targets, predicted, subset).assign(seconds=seconds)
+            tables[name, split] = scores(targets, predicted, subset, **about).assign(
+                seconds=seconds
+            )
     found = pd.concat(tables, names=["model", "split", "subset", "output"])
     summary = (
         found.xs("test", level="subset")
@@ -59,7 +62,10 @@ def compare_on(
             seconds=("seconds", "mean"),
         )
     )
-    return Comparison(summary.sort_values(["output", "rmse"]), found, _diagnostics(x, targets))
+    words = named(str(units), list(x.columns))
+    return Comparison(
+        summary.sort_values(["output", "rmse"]), found, _diagnostics(x, targets), words
+    )
 
 
 def draw_subsets(
@@ -93,7 +99,9 @@ def _fit_predict(
     for part in parts:
         rows = part.notna().any(axis=1).to_numpy()
         columns.append(
-            fit_on(model, x, part.squeeze(axis=1), rows, groups=groups, subset=subset).predict(x)
+            fit_unseen(model, x, part.squeeze(axis=1), rows, groups=groups, subset=subset).predict(
+                x
+            )
         )
     return np.column_stack(columns)
 

@@ -1,5 +1,6 @@
 """Fits any scikit-learn regressor with those of manyfit's row arguments that it takes."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,9 @@ from sklearn.utils.validation import has_fit_parameter
 
 from manyfit.arrays import Bools, Floats, Ints
 from manyfit.data.splits import Folds
+from manyfit.model.model import SetAsideWarning
+from manyfit.model.network import Network
+from manyfit.recipes.crossfit import stand_in
 
 
 def fit_on(estimator: Any, X: Any, y: Any, rows: Bools, **per_row: Any) -> Any:
@@ -24,16 +28,41 @@ def fit_on(estimator: Any, X: Any, y: Any, rows: Bools, **per_row: Any) -> Any:
     return clone(estimator).fit(_rows(X, at), _rows(y, at), **params)
 
 
-def out_of_fold(
-    estimator: Any, X: Any, y: Any, folds: Folds, among: Bools | None = None, **per_row: Any
-) -> Floats:
-    """Each row's prediction, (rows, outputs), by a clone fitted on the other rows `among` these."""
+def fit_unseen(estimator: Any, X: Any, y: Any, rows: Bools, **per_row: Any) -> Any:
+    """As `fit_on`, to be judged on other rows: a starting network may have seen those."""
+    estimator = clone(estimator)
+    nets = [estimator, *estimator.get_params().values()]
+    with warnings.catch_warnings(action="ignore", category=SetAsideWarning):
+        for net in (net for net in nets if isinstance(getattr(net, "init", None), Network)):
+            own = net.get_params()
+            # With no epochs, the fit only measures how closely the start fits.
+            net.set_params(max_iter=0)
+            rows_seen = _part(fit_on(estimator, X, y, rows, **per_row)).model_.training
+            net.set_params(**stand_in(own["init"], rows_seen.x, rows_seen.y))
+            fresh = _part(fit_on(estimator, X, y, rows, **per_row))
+            net.set_params(**own | {"init": next(iter(fresh.model_.ensemble))})
+        return fit_on(estimator, X, y, rows, **per_row)
+
+
+def out_of_fold(estimator: Any, X: Any, y: Any, folds: Folds, **per_row: Any) -> Floats:
+    """Each row's prediction, (rows, outputs), by a clone fitted on the rows of other folds."""
 
     def without(_: int, held: Bools) -> Any:
-        rest = ~held if among is None else among & ~held
-        return fit_on(estimator, X, y, rest, **per_row).predict(_rows(X, np.flatnonzero(held)))
+        fitted = fit_unseen(estimator, X, y, ~held, **per_row)
+        return fitted.predict(_rows(X, np.flatnonzero(held)))
 
     return folds.predict(without, np.shape(y)[1] if np.ndim(y) > 1 else 1)
+
+
+def stated_order(ordered: Any, *estimators: Any) -> Any:
+    """`ordered` or, if that is "auto", True where any of these estimators has it."""
+    params = (each for estimator in estimators for each in estimator.get_params().items())
+    stated = {v for name, v in params if name.split("__")[-1] == "ordered" and v != "auto"}
+    return max(stated) if ordered == "auto" and stated else ordered
+
+
+def _part(fitted: Any) -> Any:
+    return fitted[-1] if hasattr(fitted, "steps") else fitted
 
 
 def _rows(table: Any, at: Ints) -> Any:

@@ -14,6 +14,7 @@ from manyfit.data.streams import RandomState, resolve_seed, sample_rows
 from manyfit.model.model import Model, as_model
 from manyfit.options import check_float
 from manyfit.study.goals import Goals, span
+from manyfit.study.hazards import Hazards
 
 # A search ends at the edge of whatever it is allowed, so it gets less than `outside_data` allows.
 _REACH = 0.6
@@ -71,15 +72,23 @@ def optimize(
     boxes = _boxes(model, bounds or {}, fixed or {})
     rng, domain = np.random.default_rng(resolve_seed(random_state)), model.domain
 
-    def loss(x: Floats) -> Floats:
-        own = wanted.loss(model.mean(x))
-        if not stay_in_data:
-            return own
-        excess = domain.remoteness(x) - _REACH
-        return np.where(excess > 0, 1e12 * (1 + excess), own)
+    hazards = Hazards(model, wanted.shortfall)
 
-    found = np.array([_search(loss, np.clip(data.x, *box), *box, rng) for box in boxes])
-    best, (low, high) = found[loss(found).argmin()], boxes[loss(found).argmin()]
+    def search(wary: bool) -> tuple[Floats, tuple[Floats, Floats]]:
+        def loss(x: Floats) -> Floats:
+            own = wanted.loss(model.mean(x))
+            own = own + 1e9 * hazards.near(x) if wary else own
+            if not stay_in_data:
+                return own
+            excess = domain.remoteness(x) - _REACH
+            return np.where(excess > 0, 1e12 * (1 + excess), own)
+
+        found = np.array([_search(loss, np.clip(data.x, *box), *box, rng) for box in boxes])
+        return found[loss(found).argmin()], boxes[loss(found).argmin()]
+
+    best, (low, high) = search(wary=False)
+    if was_moved := hazards.near(best[None])[0]:
+        best, (low, high) = search(wary=True)
     outside = bool(domain.outside(best[None])[0])
     if outside and stay_in_data:
         raise ValueError(
@@ -91,12 +100,17 @@ def optimize(
 
     def nearly_as_good(x: Floats) -> Bools:
         worse = wanted.shortfall(model.mean(x)) - wanted.shortfall(predicted)
-        good = (worse <= slack).all(axis=1)
+        good = (worse <= slack).all(axis=1) & ~hazards.near(x)
         return np.asarray(good & ~domain.outside(x) if stay_in_data else good)
 
     columns = {"prediction": predicted[0], "low": lowest[0], "high": highest[0]}
     met = wanted.miss(predicted)[0] <= np.maximum(slack, 1e-3 * wanted.unit)
     warnings = [f"{t}: {v}" for t, v in model.verdicts.items() if not v.startswith("Useful")]
+    if was_moved:
+        how = "could not be kept" if hazards.near(best[None])[0] else "were kept"
+        warnings.append(
+            f"The settings {how} away from values that the model does not explain: {hazards.words}."
+        )
     warnings += ["There are no data near these settings."] * outside
     warnings += [
         f"The goal for {model.schema.output_names[o]} is out of reach."

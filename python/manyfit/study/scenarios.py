@@ -8,11 +8,14 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.optimize import nnls
 
+from manyfit import backends
 from manyfit.arrays import Bools, Floats
 from manyfit.data.checks import check_weights, inputs_frame, one_per_row, targets_frame
+from manyfit.data.dataset import Dataset
 from manyfit.data.names import position
 from manyfit.data.splits import Folds
-from manyfit.study.fitting import out_of_fold
+from manyfit.recipes.units import settle_units
+from manyfit.study.fitting import out_of_fold, stated_order
 from manyfit.study.scoring import scores
 
 _MOST_LEVELS = 200
@@ -47,15 +50,22 @@ def hold_out(
             raise ValueError(
                 f"Level {level!r} must mark some rows and not all, but has {held.sum()}."
             )
-    counts = check_weights(fit_params.get("sample_weight"), len(x)) > 0
+    weight, groups, subset = map(fit_params.get, ("sample_weight", "groups", "subset"))
+    counts = check_weights(weight, len(x)) > 0
+    listed = Dataset.listed(
+        x.to_numpy(), targets.to_numpy(), weight, groups, subset, stated_order("auto", estimator)
+    )
+    data = settle_units(listed.tidy(), backends.load())
+    about = {"groups": data.as_listed(data.labels(), -1), "sample_weight": counts}
     predicted, tables = out_of_fold(estimator, x, targets.squeeze(axis=1), folds, **fit_params), {}
     for level, held in zip(levels, folds.held, strict=True):
         rest, own = x[~held], x[held]
         beyond = (own.min() < rest.min()) | (own.max() > rest.max())
         inside = not beyond.any() and _in_hull(own.to_numpy(), rest.to_numpy()).all()
-        table = tables[level] = (
-            scores(targets[held], predicted[held], sample_weight=counts[held]).loc["all"].copy()
+        own_rows = dict[str, Any](
+            {name: v[held] for name, v in about.items()}, ordered=data.ordered
         )
+        table = tables[level] = scores(targets[held], predicted[held], **own_rows).loc["all"].copy()
         table.insert(0, "kind", "interpolation" if inside else "extrapolation")
         table.insert(1, "beyond", ", ".join(x.columns[beyond]))
     return pd.concat(tables, names=["level", "output"]).drop(columns="q2")

@@ -5,6 +5,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from manyfit.data.checks import as_floats, check_weights, one_per_row, targets_frame
+from manyfit.data.splits import units_of
 from manyfit.model import metrics
 
 
@@ -16,11 +17,14 @@ def scores(
     n_weights: int | None = None,
     specification: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    ordered: bool = False,
 ) -> pd.DataFrame:
     """A row per subset and output. docs/studies.md defines each column.
 
     With `n_weights`, the training rows get `df` and `bic`. Without `subset`, all rows are "all",
-    and count as training rows.
+    and count as training rows. `groups` and `ordered` say which rows are independent, for the range
+    of the RMSE.
     """
     predicted = as_floats(predicted, "predicted")
     rows = len(predicted)
@@ -28,7 +32,7 @@ def scores(
     if predicted.shape != observed.shape:
         raise ValueError(f"y has {observed.shape[1]} columns, but predicted {predicted.shape[1]}.")
     labels = np.full(rows, "all") if subset is None else one_per_row(subset, rows, "subset")
-    weight = check_weights(sample_weight, rows)
+    weight, unit = check_weights(sample_weight, rows), units_of(groups, rows)
     limits = metrics.limits(specification, observed.shape[1])
     order = {"train": 0, "validation": 1, "test": 2}
     tables = {}
@@ -36,6 +40,7 @@ def scores(
         own = (labels == label) & (weight > 0)
         values = observed.to_numpy()[own]
         found = metrics.score_table(values, predicted[own], weight[own], limits)
+        found |= metrics.rmse_ranges(values - predicted[own], unit[own], ordered)
         counts = (~np.isnan(values) & ~np.isnan(predicted[own])).sum(axis=0)
         table = tables[label] = pd.DataFrame({"rows": counts} | found, index=observed.columns)
         table["q2"] = table["r2"] if label == "test" else np.nan

@@ -116,5 +116,7 @@ def train(batch: Batch, results: Results, slot: Slot, cancel: Ints) -> None:
             log_determinant = _linearise(batch, slot, YES, cancel)
             results.objective[run] = penalty.neg_log_evidence(m, terms, sse, w, log_determinant)
             results.effective[run] = sum_of(terms.determined)
+            for i in range(results.decay.shape[1]):
+                results.decay[run, i] = terms.decay[i]
             for o in range(len(sse)):
                 results.noise[run, o] = penalty.noise(batch, m, terms, sse, o)

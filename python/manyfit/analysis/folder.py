@@ -1,0 +1,43 @@
+"""Where an analysis writes: its result folder, and a sweep's checkpoint."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
+from typing import TypeVar
+
+from manyfit import files
+from manyfit.engine.checkpoint import EarlierSplitError, UnusableError, is_checkpoint
+
+T = TypeVar("T")
+
+RESULTS = ("model.json", "report.html", "runs.csv")
+CHECKPOINT = "checkpoint.sqlite"
+
+
+@contextmanager
+def claimed(folder: Path | None, force: bool, data: Path | None) -> Iterator[None]:
+    """Fails now, before any training, if the results could not be written."""
+    with files.sole_writer(folder) if folder else nullcontext():
+        for path in [folder / name for name in RESULTS] if folder else []:
+            files.check_free(path, force, *([data] if data else []))
+            files.check_writable(path)
+        yield
+
+
+def resumed(
+    run: Callable[[], T], earlier: Iterable[Callable[[], T]], checkpoint: Path, force: bool
+) -> T:
+    """`earlier` are the ways in which an earlier release may have split the table. With `force`, a
+    checkpoint that cannot serve is deleted."""
+    try:
+        return run()
+    except UnusableError as error:
+        for each in earlier if isinstance(error, EarlierSplitError) else ():
+            with suppress(UnusableError):
+                return each()
+        if checkpoint.name != CHECKPOINT and not is_checkpoint(checkpoint):
+            raise  # It may be some other file of the user's.
+        if not force:
+            raise ValueError(f"{error} Or add `force=True`.") from error
+    checkpoint.unlink()
+    return run()
