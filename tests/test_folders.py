@@ -123,6 +123,7 @@ def test_the_checkpoint_can_be_placed(interrupted):
     assert sorted(os.listdir()) == ["data.csv", "local.db"]
     run(*SWEEP, "--checkpoint", "local.db")
     assert sorted(os.listdir()) == ["data.csv", "m"]
+    assert "one of the results" in refusal(*SWEEP, "--checkpoint", "m/model.json", "--force")
     Path("notes").write_text("mine")
     refusal(*SWEEP, "--checkpoint", "notes", "--force")
     assert Path("notes").read_text() == "mine"

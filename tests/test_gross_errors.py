@@ -44,17 +44,20 @@ def test_a_narrow_peak_stays(seed):
     assert default().fit(X, y).predict(X)[7] > 8
 
 
-def test_a_lone_extreme_stays():
-    X, y = process()
-    X[0], y[0] = 3, 60
-    assert default().fit(X, y).predict(X)[0] > 30
+@pytest.mark.parametrize("value", [60, 250])
+def test_a_lone_extreme_stays(value):
+    X = process(40, 2)[0]
+    X[0] = 4
+    y = 20 + X[:, 0] + process(40, noise=0.2)[1] / 5
+    y[0] = value
+    assert default().fit(X, y).predict(X)[0] > 0.7 * value
 
 
 @pytest.mark.parametrize("slip", [10, 0.1, 1000, "code"])
-@pytest.mark.parametrize(("rows", "inputs"), [(24, 2), (100, 8)])
+@pytest.mark.parametrize(("rows", "inputs"), [(10, 1), (24, 2), (100, 8)])
 def test_slips_do_no_harm(rows, inputs, slip):
     X, y = process(rows + 500, inputs)
-    y, at = 50 + 10 * y, np.arange(3, rows, 23)
+    y, at = 50 + (10 if rows > 10 else 3) * y, np.arange(3, rows, 23)
     wrong = y[:rows].copy()
     wrong[at] = -999 if slip == "code" else wrong[at] * slip
     with pytest.warns(UserWarning, match="Set aside"):
@@ -70,6 +73,7 @@ def test_slips_do_no_harm(rows, inputs, slip):
 def test_the_search_keeps_away_from_a_runaway(words, scratch):
     shown = run("fit", CASES / "runaway.csv", "--target", "yield,pressure", "--out", "m", *words)
     assert ("pressure = 9.287 in row 21" in " ".join(shown.split())) != bool(words)
+    assert ("mend them" in " ".join(shown.split())) != bool(words)
     assert ("--outliers=keep" in shown) != bool(words)
     best = mf.optimize(mf.load("m"), {"yield": "max", "pressure": (0, 4)})
     assert best.window.loc[["temp", "conc"], "high"].min() < 0.83

@@ -76,6 +76,8 @@ def designs():
     yield np.r_[cube, 2 * np.eye(4), -2 * np.eye(4), np.zeros((2, 4))]
     X = rng.normal(size=(100, 4)) + rng.normal(size=(100, 1))
     yield X[np.argsort(X[:, 0])]
+    yield np.array(list(itertools.product([-1.0, 1], [-1, 1], np.linspace(-1, 1, 6))))
+    yield np.c_[np.eye(3).repeat(20, axis=0), np.sort(rng.random((3, 20))).ravel()]
     yield np.c_[rng.lognormal(size=100), rng.integers(0, 2, (100, 3))]
 
 
@@ -84,6 +86,41 @@ def test_a_design_or_a_sorted_table_has_independent_rows(X):
     y = X[:, 0] + X[:, 1] * X[:, 2] + np.random.default_rng(1).normal(0, 0.3, len(X))
     for order in (np.arange(len(X)), np.argsort(y)):
         assert lm().fit(X[order], y[order]).oof_split_ == "5 folds of random rows"
+
+
+def test_a_sorted_curve_is_no_time_series():
+    x = np.linspace(0, 10, 60)
+    y = np.sin(2 * x) + np.random.default_rng(0).normal(0, 0.1, 60)
+    assert rmse(np.sin(2 * x), default().fit(x[:, None], y).predict(x[:, None])) < 0.1
+
+
+@pytest.mark.parametrize(
+    ("size", "held", "jitter"), [(5, 1, 0), (3, 1, 0), (6, 3, 0.003), (5, 2, 0.01)]
+)
+def test_runs_that_follow_each_other_are_found(size, held, jitter):
+    rng, run = np.random.default_rng(0), np.arange(10 * size) // size
+    conditions = rng.random((10, held))[run] + jitter * rng.normal(size=(len(run), held))
+    within = rng.normal(size=(len(run), 2)) if held == 3 else np.arange(len(run)) % size
+    y = rng.normal(size=10)[run] + rng.normal(0, 0.1, len(run))
+    assert default().fit(np.c_[conditions, within], y).oof_r2_ < 0.3
+
+
+def test_a_clear_effect_needs_few_settings():
+    table = pd.DataFrame(list(itertools.product([-1, 1], repeat=2)) * 5, columns=["a", "b"])
+    table["y"] = 5 * table["a"] + 3 * table["b"] + np.random.default_rng(0).normal(0, 0.5, 20)
+    assert mf.analyze(table, "y").scores["grade"].item() == "useful"
+
+
+def test_under_a_trend_the_estimator_is_no_surer_than_the_command():
+    table = plant().assign(y=lambda t: t["y"] + 2 * np.linspace(0, 1, 80) ** 3)
+    command = mf.analyze(table, "y").scores["rmse"].item()
+    assert default().fit(table.drop(columns="y"), table["y"]).oof_rmse_ > 0.9 * command
+
+
+@pytest.mark.parametrize("measured", [slice(40), slice(67, 80)])
+def test_a_target_that_is_measured_for_a_while_stops_no_other(measured):
+    table = plant().assign(z=lambda t: t["feed"][measured] ** 2)
+    assert mf.analyze(table, "y,z", ordered=True).scores.loc["y", "grade"] == "useful"
 
 
 def test_drift_in_the_errors_alone_is_found():
@@ -145,9 +182,10 @@ def test_the_range_and_the_luck_are_the_textbooks():
     expected = np.sqrt(np.sum(errors**2) / stats.chi2.ppf([0.95, 0.05], 12))
     np.testing.assert_allclose(rmse_range(errors, np.arange(12)), expected)
     test = stats.ttest_rel(rival**2, errors**2, alternative="greater")
+    chance = min(test.pvalue, 5 * stats.f.cdf(np.sum(errors**2) / np.sum(rival**2), 11, 11))
     for copies in (1, 5):  # More rows of the same units are no more evidence.
         given = (np.repeat(each, copies) for each in (errors, rival, np.arange(12)))
-        assert chance_of_gain(*given) == pytest.approx(test.pvalue)
+        assert chance_of_gain(*given) == pytest.approx(chance)
     series = wandering(np.random.default_rng(0), 20_000, memory=0.8)
     assert independent(series, None, True).max() == pytest.approx(20_000 / 9, rel=0.1)
 
@@ -176,11 +214,12 @@ def test_weights_do_not_flatter():
     assert np.mean((low <= y[200:]) & (y[200:] <= high)) > 0.85
 
 
-def test_a_warm_start_does_not_flatter():
+@pytest.mark.parametrize("solver", ["lm", "adam"])
+def test_a_warm_start_does_not_flatter(solver):
     X, y = process(1060, noise=0.2)
     start = lm((7,), early_stopping=False, combine="best").fit(X[:60], y[:60]).networks_[0]
     warm, X, y, new = (
-        mf.NetRegressor(solver="lm", init=start, random_state=0),
+        mf.NetRegressor(solver=solver, init=start, random_state=0),
         X[:60],
         y[:60],
         (X[60:], y[60:]),

@@ -14,7 +14,7 @@ from sklearn.base import clone
 
 from manyfit import files
 from manyfit.analysis.assessment import FORWARD, assess, labelled_split
-from manyfit.analysis.folder import CHECKPOINT, claimed, resumed
+from manyfit.analysis.folder import CHECKPOINT, RESULTS, claimed, resumed
 from manyfit.analysis.intake import Intake, take_in
 from manyfit.analysis.result import Analysis, Caller
 from manyfit.analysis.structure import Rows, Structure, run_column
@@ -160,6 +160,8 @@ def _checkpoint(estimator: Any, stated: Any, folder: Path | None, file: Path | N
     if stated is None and (estimator.checkpoint is not None or folder is None):
         return None
     path = estimator.checkpoint = Path(folder or "", CHECKPOINT) if stated is None else Path(stated)
+    if folder and path.resolve() in [(folder / name).resolve() for name in RESULTS]:
+        raise ValueError(f"{path} is one of the results. Give the checkpoint another name.")
     files.check_free(path, True, *([file] if file else []))
     return path
 

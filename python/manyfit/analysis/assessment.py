@@ -12,12 +12,12 @@ from manyfit.analysis.verdict import COVERAGE, LAST, LINEAR, MEAN, MODEL, Judgem
 from manyfit.arrays import AnyArray, Bools, Floats, Ints
 from manyfit.data.splits import Folds, split_rows
 from manyfit.estimators.table import TableModel
+from manyfit.model.calibration import FEWEST_LATEST
 from manyfit.model.metrics import mse
 from manyfit.model.model import Model
 from manyfit.study.fitting import fit_unseen
 
 FORWARD = (0.75, 0.25)
-_FEWEST_LATEST = 15  # Fewer successive rows say too little by themselves.
 _DECAYS = np.logspace(-6, 4, 21)
 
 
@@ -40,18 +40,26 @@ def assess(
     """A judgement per target, and the split in words. The scores are those of the test rows if
     there are any, else of the latest rows if they are in time order, else of the folds."""
     table, used, model, units = intake.reading.table, fitted.used_, fitted.model_, structure.units
-    if refits := units.ordered and subset is None:
-        subset, every = labelled_split(structure, used, FORWARD), np.ones(len(used), bool)
+    y, refits = table[intake.targets].to_numpy(np.float64), False
+    if units.ordered and subset is None:
+        forward = labelled_split(structure, used, FORWARD)
+        # A target that was measured only early, or only late, leaves the folds to judge.
+        refits = all(
+            (~np.isnan(y[used & (forward == part)])).any(axis=0).all() for part in ("train", "test")
+        )
+    if refits:
+        subset, every = forward, np.ones(len(used), bool)
         per_row = {"groups": structure.groups, "subset": subset}
         model = fit_unseen(fitted, table, table[intake.targets], every, **per_row).model_
-    test = used & (subset == "test")
-    x, y = np.nan_to_num(model.schema.encode(table)), table[intake.targets].to_numpy(np.float64)
+    test, trained = used & (subset == "test"), used.copy()
+    trained[used] = model.training.place >= 0
+    x = np.nan_to_num(model.schema.encode(table))
     folds, predicted = _own_folds(model, used)
     predicted[test], (low, high) = model.mean(x[test]), model.interval(x, COVERAGE, required=True)
     by_test = bool(test.any())
     if refits:  # The latest rows may be a short or a calm spell.
         errors = [mse(y, predicted, rows.astype(float)) for rows in (test, used)]
-        by_test = test.sum() >= _FEWEST_LATEST and not (errors[0] < errors[1]).any()
+        by_test = test.sum() >= FEWEST_LATEST and not (errors[0] < errors[1]).any()
     delay = fitted.lags.delay if fitted.lags else None
     run = np.arange(len(table)) if units.group is None else units.group
 
@@ -59,9 +67,12 @@ def assess(
     for o, column in enumerate(model.schema.outputs):
         own = {"row": intake.reading.rows, "run": run + 1, "test": test, "observed": y[:, o]}
         own |= {MODEL: predicted[:, o], "low": low[:, o], "high": high[:, o]}
-        own |= _rivals(x, y[:, o], folds, test)
+        own |= _rivals(x, np.where(trained, y[:, o], np.nan), folds, test)
         if units.ordered or delay:
             own[LAST] = _last_known(y[:, o], structure, delay or 1, own[MEAN])
+        own["set_aside"] = np.zeros(len(table), bool)
+        if (cells := fitted.model_.discounted) is not None:
+            own["set_aside"][used] = fitted.model_.training.as_listed(cells[:, o], False)
         unseen = pd.DataFrame(own).dropna(subset=["observed", MODEL, MEAN])
         if not (scored := unseen["test"].to_numpy() | (not by_test)).any():
             raise ValueError(f"No held-out row has a value of {column.name!r} to judge it by.")
@@ -82,8 +93,9 @@ def _own_folds(model: Model, used: Bools) -> tuple[Folds, Floats]:
 
 
 def _rivals(x: Floats, y: Floats, folds: Folds, test: Bools) -> dict[str, Floats]:
-    """The mean, and ridge regression with the decay that does best on the other folds."""
-    known, parts = folds.held.any(axis=0) & ~np.isnan(y), Folds(np.vstack([folds.held, test]))
+    """The mean, and ridge regression with the decay that does best on the other folds. `y`
+    has the training rows' values alone."""
+    known, parts = ~np.isnan(y), Folds(np.vstack([folds.held, test]))
 
     def each_decay(_: int, held: Bools) -> Floats:
         if not (rest := known & ~held).any():

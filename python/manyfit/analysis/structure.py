@@ -11,8 +11,9 @@ from manyfit.analysis.inputs import names_runs
 from manyfit.analysis.intake import Intake
 from manyfit.arrays import Bools, Floats, Ints
 from manyfit.data.dataset import Dataset
+from manyfit.data.related import restarts
 from manyfit.data.sequence import direction, is_timestamp, runs_of
-from manyfit.data.units import Units, named, restarts
+from manyfit.data.units import Units, named
 from manyfit.estimators.table import TableModel
 from manyfit.recipes.units import settle_units
 
@@ -96,7 +97,7 @@ class Rows:
         return Structure(in_time, None, in_time.group is not None, sense < 0)
 
     def restarts(self) -> Units | None:
-        found = restarts(self.x, self.names, 5)
+        found = restarts(self.x, self.names)
         return found and found._replace(group=self._of_table(np.asarray(found.group)))
 
     def as_first_released(self) -> Iterator[Structure]:

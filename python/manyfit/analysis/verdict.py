@@ -38,8 +38,8 @@ def judge(
     target: Column, unseen: pd.DataFrame, scored: Bools, units: Units, has_past: bool
 ) -> Judgement:
     """`unseen` has a row for each value that was predicted unseen: its id, "observed", each model's
-    prediction, the interval, and whether it is a "test" row. All of them tell skill from luck, and
-    the `scored` ones give the scores."""
+    prediction, the interval, and whether it is a "test" row or was "set_aside". All of them tell
+    skill from luck, and the `scored` ones give the scores."""
     guesses = unseen[[name for name in (MODEL, LINEAR, MEAN, LAST) if name in unseen]]
     y = unseen["observed"].to_numpy()
     errors = {name: y - values.to_numpy() for name, values in guesses.items()}
@@ -59,7 +59,11 @@ def judge(
         grade, verdict = "do not use", f"Do not use: too few unseen to judge it by ({what})."
     else:
         beats_line = chance_of_gain(errors[MODEL], errors[LINEAR], unit) < _LIKELY
-        grade, verdict = _verdict(rmse, r2, luck, beats_line, has_past)
+        grade, verdict = _verdict(rmse, r2, luck, beats_line, has_past, units.counted(count))
+    if (sound := scored & ~unseen["set_aside"].to_numpy()).any() and sound.sum() < scored.sum():
+        error = np.sqrt(np.mean(errors[MODEL][sound] ** 2))
+        verdict += f" Without the values that were set aside, its error is {error:.3g}."
+        verdict += " If they are wrong, mend them and fit again."
     tested, covered = unseen[unseen["test"]], None
     if len(tested):
         covered = float(tested["observed"].between(tested["low"], tested["high"]).mean())
@@ -82,10 +86,12 @@ def judge(
 
 
 def _verdict(
-    rmse: dict[str, float], r2: float, luck: float, beats_line: bool, has_past: bool
+    rmse: dict[str, float], r2: float, luck: float, beats_line: bool, has_past: bool, evidence: str
 ) -> tuple[str, str]:
-    if rmse[MODEL] > _WORTHWHILE * rmse[MEAN] or luck > _LIKELY or not r2 > 0:
+    if rmse[MODEL] > _WORTHWHILE * rmse[MEAN] or not r2 > 0:
         return "do not use", "Do not use: on unseen rows it does no clear good over their mean."
+    if luck > _LIKELY:
+        return "do not use", f"Do not use: on {evidence}, its gain over the mean may be luck."
     if has_past and rmse[MODEL] > _WORTHWHILE * rmse[LAST]:
         return "do not use", "Do not use: the last known value is as good."
     if beats_line and rmse[MODEL] < _WORTHWHILE * rmse[LINEAR]:
@@ -100,5 +106,5 @@ def _verdict(
     if r2 < 0.5:
         return "rough", f"Weak: it explains only {share}, so it is a rough guide.{more}"
     if luck > _SURE:
-        return "rough", f"Weak: it explains {share}, but on too little evidence to be sure.{more}"
+        return "rough", f"Weak: it explains {share}, but {evidence} are too few to be sure.{more}"
     return "useful", f"Useful: it explains {share}.{more}"

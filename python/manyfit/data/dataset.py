@@ -7,8 +7,9 @@ import numpy as np
 
 from manyfit.arrays import HELD_OUT, ROLES, TRAIN, AnyArray, Bools, Floats, Ints, Roles
 from manyfit.data.checks import check_roles, check_weights, group_codes
+from manyfit.data.related import find_units
 from manyfit.data.splits import Folds, units_of
-from manyfit.data.units import Units, find_units
+from manyfit.data.units import Units
 from manyfit.options import check_bool, is_auto
 
 

@@ -10,9 +10,10 @@ from manyfit.data.dataset import Dataset
 from manyfit.data.splits import Folds
 from manyfit.data.units import independent
 from manyfit.model.ensemble import Ensemble
-from manyfit.model.metrics import rmse_ranges, score_table, weighted_mean
+from manyfit.model.metrics import mse, rmse_ranges, score_table, weighted_mean
 
 _SPELL_ROWS = 50
+FEWEST_LATEST = 12  # Fewer successive rows say too little by themselves.
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,13 +48,20 @@ class Calibration:
 
     def scores(self, y: Floats) -> dict[str, Floats]:
         """Per output, given the training targets."""
-        rows = np.repeat(np.arange(len(y)), np.ceil(self.count).astype(int))
         parts = [
-            rmse_ranges((y - self.mean)[rows, o, None], self.unit[rows, o], False)
-            for o in range(y.shape[1])
+            self._scores(y[:, [o]], self.mean[:, [o]], self.unit[:, o]) for o in range(len(y.T))
         ]
-        ranges = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        return score_table(y, self.mean, self.count) | ranges
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    def _scores(self, y: Floats, mean: Floats, unit: Ints) -> dict[str, Floats]:
+        count = self.count
+        if self.time is not None and self.folds is not None:
+            # Only the last fold was predicted from its past alone, as new rows will be.
+            latest = count * self.folds.held[-1]
+            is_enough = latest @ ~np.isnan(y - mean) >= FEWEST_LATEST
+            count = latest if is_enough and mse(y, mean, latest) > mse(y, mean, count) else count
+        rows = np.repeat(np.arange(len(y)), np.ceil(count).astype(int))
+        return score_table(y, mean, count) | rmse_ranges((y - mean)[rows], unit[rows], False)
 
     def half_width(self, y: Floats, variance: Floats, coverage: float) -> Floats:
         """(new rows, outputs), given the training targets and the networks' variance at the new."""

@@ -85,9 +85,14 @@ def rmse_range(errors: Floats, unit: Ints) -> tuple[float, float]:
 
     if not len(errors) or not (mean := np.mean(errors**2)) > 0:
         return (0.0, 0.0) if len(errors) else (np.nan, np.nan)
-    freedom = 2 / max(standard_error(errors**2 / mean, unit) ** 2, 2 / (int(unit.max()) + 1))
+    freedom = _freedom(errors, unit)
     low, high = np.sqrt(mean * freedom / chdtri(freedom, [0.05, 0.95]))
     return float(low), float(high)
+
+
+def _freedom(errors: Floats, unit: Ints) -> float:
+    relative = standard_error(errors**2 / np.mean(errors**2), unit)
+    return 2 / max(relative**2, 2 / (int(unit.max()) + 1))
 
 
 def standard_error(values: Floats, unit: Ints) -> float:
@@ -97,13 +102,21 @@ def standard_error(values: Floats, unit: Ints) -> float:
 
 
 def chance_of_gain(errors: Floats, rival: Floats, unit: Ints) -> float:
-    """How often luck alone would beat the rival's squared errors this clearly, by a t-test."""
-    from scipy.special import stdtr
+    """How often luck alone would beat the rival's squared errors this clearly.
+
+    A t-test of the gain finds a small, steady one. But the gain varies as much as the rival's own
+    errors, so on few units it misses even a perfect model. An F-test of the ratio finds that one.
+    It is the less robust, so its chance counts five times.
+    """
+    from scipy.special import fdtr, stdtr
 
     gain = rival**2 - errors**2
     if not unit.any() or not gain.mean() > 0:
         return 1.0
-    return float(stdtr(unit.max(), -gain.mean() / max(standard_error(gain, unit), 1e-300)))
+    freedom, t = unit.max(), gain.mean() / max(standard_error(gain, unit), 1e-300)
+    # Where a few units hold most of the rival's error, they count as few.
+    few = min(freedom, _freedom(rival, unit))
+    return float(min(stdtr(freedom, -t), 5 * fdtr(few, few, (errors @ errors) / (rival @ rival))))
 
 
 def limits(specification: ArrayLike | None, outputs: int) -> Floats | None:

@@ -20,6 +20,7 @@ from manyfit.recipes.fit import Fit, replay_run
 from manyfit.recipes.plan import RECIPES, plan, restarts
 from manyfit.recipes.units import settle_units
 
+_MOST_LM_WEIGHTS = 1000
 _MOST_AVERAGED = 32  # in a refit; a larger average has nearly the same error
 
 
@@ -34,15 +35,16 @@ def refit(fold: Dataset, settings: Settings, seed: int, backend: Backend) -> Tas
     """A starting network may have seen the held-out rows, so a stand-in takes its place."""
     if isinstance(settings.init, Network) and (fold.role == HELD_OUT).any():
         rows = fold.having(TRAIN)
-        fresh = replace(settings, **stand_in(settings.init, rows.x, rows.y))
+        fresh = replace(settings, **stand_in(settings.init, settings.solver, rows.x, rows.y))
         if ensemble := (yield from plan(fold, fresh, seed, backend)).ensemble:
             settings = replace(settings, init=next(iter(ensemble)))
     return (yield from plan(fold, settings, seed, backend))
 
 
-def stand_in(start: Network, x: Floats, y: Floats) -> dict[str, Any]:
+def stand_in(start: Network, solver: str, x: Floats, y: Floats) -> dict[str, Any]:
     """Settings that train its architecture afresh, until it fits these rows as closely."""
     goal = np.nanmean((y.reshape(len(x), -1) - start.predict(x).reshape(len(x), -1)) ** 2)
+    is_slow = solver in ("sgd", "adam")  # It might never get there.
     return {
         "hidden_layer_sizes": start.sizes[1:-1],
         "activation": start.activations[:-1],
@@ -51,7 +53,9 @@ def stand_in(start: Network, x: Floats, y: Floats) -> dict[str, Any]:
         "n_restarts": 4,
         "combine": "best",
         "early_stopping": False,
-        "max_iter": 300,
+        "solver": "lm" if is_slow and start.n_weights <= _MOST_LM_WEIGHTS else solver,
+        "max_iter": 300 if start.n_weights <= _MOST_LM_WEIGHTS else 3000,
+        "damping": 1e-3,
         "loss_goal": float(goal),
     }
 

@@ -21,7 +21,7 @@ from manyfit.engine.scheduler import Task
 from manyfit.engine.settings import Settings
 from manyfit.recipes.kinds import pilot
 
-_FEWEST_ROWS = 12
+_FEWEST_ROWS = 8
 _MOST_SHARE = 0.15  # More than this is a second population, not a few slips.
 _LIMIT = 5.0  # local standard deviations
 # The least error, in standard deviations of the target. A value that other rows also reach needs
@@ -138,18 +138,18 @@ def _contradicted(x: Floats, y: Floats, expected: Floats, suspects: Bools) -> Bo
         if (agrees & nearest & witness).any() or agrees[nearest].mean() >= 0.5:
             continue
         if not distance.min() or (slipped[row] and not is_vague[row]):
-            found[row] = True
+            found[row] = is_code[row] or _is_among(x, distance, 6)
         elif not has_signal:  # The extremes are all that there is to model.
             continue
         elif slipped[row]:
-            found[row] = _is_among(x, distance)
+            found[row] = _is_among(x, distance, 2.5)
         elif not _recur(x, ((suspects & agrees) | (beyond == side)) & ~slipped):
             like = sound & (distance <= _LIKE)
             reaches = side * (y[like] - expected[row]) > size / 2
             # A row at the top of a slope has no like row that should have been as extreme.
             level = side * (expected[like] - expected[row]) > -scatter
             is_refuted = like.sum() > 1 and level.any() and not reaches.any()
-            found[row] = is_refuted or (absurd[row] and _is_among(x, distance))
+            found[row] = is_refuted or (absurd[row] and _is_among(x, distance, 2.5))
     return found
 
 
@@ -165,11 +165,11 @@ def _recur(x: Floats, extremes: Bools) -> bool:
     """Whether they are part of the process: frequent, or filling a stretch of one input."""
     count = np.count_nonzero(extremes)
     between = ((x[extremes].min(axis=0) <= x) & (x <= x[extremes].max(axis=0))).sum(axis=0)
-    return bool(count > max(3, 0.06 * len(x)) or (count > 2 and between.min() <= 1.5 * count))
+    return bool(count > max(3, 0.03 * len(x)) or (count > 2 and between.min() <= 1.5 * count))
 
 
-def _is_among(x: Floats, distance: Floats) -> bool:
-    """Whether a row's nearest neighbour is about as near as other rows' are."""
+def _is_among(x: Floats, distance: Floats, times: float) -> bool:
+    """Whether a row's nearest neighbour is at most so many times as far as other rows' are."""
     some = x[sample_rows(len(x), 200)]
     usual = np.median(KDTree(np.unique(x, axis=0)).query(some, [2])[0])
-    return bool(distance.min() <= 2.5 * usual)
+    return bool(distance.min() <= times * usual)

@@ -7,7 +7,7 @@ import numpy as np
 from manyfit.backends import Backend
 from manyfit.data.dataset import Dataset
 from manyfit.data.splits import FOLDS
-from manyfit.data.units import Units, is_persistent, persistence
+from manyfit.data.units import Units, is_persistent, is_sorted, persistence
 from manyfit.engine.scheduler import Scheduler
 from manyfit.engine.settings import BAYES
 from manyfit.model.metrics import variance
@@ -31,7 +31,8 @@ def _drift(data: Dataset, found: Units, backend: Backend) -> Units | None:
     """Whether a quick model's held-out errors are alike in successive rows."""
     rows = data.listing()
     rows = rows[found.changes(len(rows))][:_MOST_ROWS]  # Replicates are alike without any drift.
-    if len(rows) < _FEWEST_ROWS:
+    # Along a sorted input, or a sorted target, what the model fails to fit would look like drift.
+    if len(rows) < _FEWEST_ROWS or is_sorted(data.x[rows]).any():
         return None
     some = data.with_units(found).take(rows)
     measured = (~np.isnan(some.y)).sum(axis=0) >= _FEWEST_ROWS
@@ -42,10 +43,8 @@ def _drift(data: Dataset, found: Units, backend: Backend) -> Units | None:
     errors, strongest = some.y - Scheduler(backend).one(task).mean, 0.0
     for y, own, spread in zip(some.y.T, errors.T, variance(some.y, some.weight), strict=True):
         y, own = y[~np.isnan(own)], own[~np.isnan(own)]
-        # A table that is sorted by its target, or a smooth simulation, has such errors anyway.
-        is_sorted = (np.diff(y) >= 0).all() or (np.diff(y) <= 0).all()
         ranks = own.argsort().argsort().astype(float)  # A few slips in a row are no drift.
-        if not is_sorted and np.mean(own**2) > _NEARLY_EXACT * spread and is_persistent(ranks):
+        if not is_sorted(y) and np.mean(own**2) > _NEARLY_EXACT * spread and is_persistent(ranks):
             strongest = max(strongest, float(persistence(ranks)))
     reason = f"neighbouring rows share their errors (autocorrelation {strongest:.2f})"
     return Units(ordered=True, reason=reason) if strongest else None

@@ -38,7 +38,7 @@ def fit_unseen(estimator: Any, X: Any, y: Any, rows: Bools, **per_row: Any) -> A
             # With no epochs, the fit only measures how closely the start fits.
             net.set_params(max_iter=0)
             rows_seen = _part(fit_on(estimator, X, y, rows, **per_row)).model_.training
-            net.set_params(**stand_in(own["init"], rows_seen.x, rows_seen.y))
+            net.set_params(**stand_in(own["init"], own["solver"], rows_seen.x, rows_seen.y))
             fresh = _part(fit_on(estimator, X, y, rows, **per_row))
             net.set_params(**own | {"init": next(iter(fresh.model_.ensemble))})
         return fit_on(estimator, X, y, rows, **per_row)
