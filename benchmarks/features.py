@@ -74,8 +74,11 @@ if __name__ == "__main__":
         sizes = list(map(int, sys.argv[1:])) or [300, 10_000]
         times = {rows: {name: seconds(run) for name, run in features(rows)} for rows in sizes}
         print(pd.DataFrame(times).round(3))
-        long = pd.DataFrame(np.random.default_rng(0).random((10**6, 9)).round(6))
-        long.add_prefix("x").to_csv("long.csv", index=False)
-        for read in (pd.read_csv, mf.read_table):
-            best = min(seconds(lambda read=read: read("long.csv")) for _ in range(3))
-            print(f"A million rows by {read.__name__}: {best:.2f}")
+        for shape, target in {(10**6, 9): 2, (20, 2000): 10}.items():
+            table = pd.DataFrame(np.random.default_rng(0).random(shape).round(6))
+            table.add_prefix("x").to_csv("table.csv", index=False)
+            peer, own = (
+                min(seconds(lambda read=read: read("table.csv")) for _ in range(5))
+                for read in (pd.read_csv, mf.read_table)
+            )
+            print(f"Reading {shape}: {own:.3f} s, {own / peer:.1f}× pandas (target {target}×)")

@@ -64,7 +64,7 @@ def test_unsafe_columns_are_left_out_and_said_to_be():
 
 
 def test_gaps_and_text_are_prepared_alike_at_prediction():
-    table = plant().assign(catalyst=["Pt", "ni ", "NI", "pt"] * 20)
+    table = plant().assign(catalyst=["pt", "ni ", "ni", "pt"] * 19 + ["Pt", "NI", "ni", "pt"])
     table["y"] += 2 * table["catalyst"].str.lower().eq("pt")
     table.loc[[3, 9], "heat"], table.loc[5, "y"] = np.nan, np.nan
     facts = fit(table)
@@ -148,7 +148,7 @@ def test_a_soft_sensor_uses_only_the_past():
     np.testing.assert_array_equal(predictions(table)["y predicted"][:201], before[:201])
     newest_first = drifting().assign(date=pd.date_range("2024", periods=400)[::-1])
     newest_first.to_csv("back.csv", index=False)
-    assert "oldest first" in refusal("fit", "back.csv", "--target", "y", "--lags", 1, "--out", "n")
+    assert "oldest first" in run("fit", "back.csv", "--target", "y", "--lags", 1, "--out", "n")
 
 
 def test_a_sweeps_verdict_is_not_flattered_by_its_choice():

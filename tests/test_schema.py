@@ -146,8 +146,8 @@ def test_a_lagged_model_scores_the_rows_that_have_their_past():
         r2_score(table["y"][2:], model.predict(table)[2:])
     )
     assert np.isfinite(cross_val_score(model, table, table["y"], cv=2)).all()
-    with pytest.raises(ValueError, match="oldest first"):
-        model.predict(table.assign(date=pd.date_range("2024", periods=80)[::-1]))
+    backwards = table.assign(date=pd.date_range("2024", periods=80))[::-1]
+    np.testing.assert_array_equal(model.predict(backwards)[::-1], model.predict(table))
     with pytest.raises(ValueError, match="has lags"):
         mf.optimize(model)
 
@@ -313,8 +313,8 @@ def test_named_targets_go_by_name(estimator):
 
 def test_an_index_of_times_is_a_clock_and_a_number_names_a_group():
     table = plant().set_axis(pd.date_range("2024", periods=80, freq="h"))
-    with pytest.raises(ValueError, match="oldest first"):
-        mf.analyze(table, "y", lags=1, estimator=lm()).model.predict(table[::-1])
+    model = mf.analyze(table, "y", lags=1, estimator=lm()).model
+    np.testing.assert_array_equal(model.predict(table[::-1])[::-1], model.predict(table))
     numbered = pd.DataFrame(np.c_[np.arange(80) // 10, plant()])
     assert mf.analyze(numbered, 4, group=0, estimator=lm()).inputs == ["1", "2", "3"]
 

@@ -140,7 +140,7 @@ def test_a_missing_code(tmp_path):
     ("content", "message", "option"),
     [
         (with_cell("35 approx"), r"'T \(°C\)'.*row 5 has '35 approx'", {"missing": "35 approx"}),
-        (with_cell("<1", 0), "row 2 has '<1'", {"text": ["T (°C)"]}),
+        (with_cell("low", 0), "row 2 has 'low'", {"text": ["T (°C)"]}),
         (with_cell("inf"), "infinite in row 5", None),
         ("a\tb\n1,200\t3\n4,500\t6\n", "'1,200' could be", {"decimal": ","}),
         ("a,b\n1,5,2,5\n3,5,4,5\n", "more numbers than the header", None),
@@ -237,4 +237,6 @@ def test_real_files(outside_data):
         table = table.iloc[:, : len(entry["columns"])]
         assert table.columns.tolist() == [" ".join(column.split()) for column in entry["columns"]]
         assert len(table) == entry["rows"]
+        if "Date" in table:
+            table["Date"] = table["Date"].dt.strftime("%d/%m/%Y")
         assert table.iloc[[0, -1]].to_numpy().tolist() == [entry["first_row"], entry["last_row"]]

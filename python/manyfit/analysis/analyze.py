@@ -5,24 +5,27 @@ import os
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
 from manyfit import files
 from manyfit.analysis.assessment import FORWARD, assess, labelled_split
 from manyfit.analysis.folder import CHECKPOINT, RESULTS, claimed, resumed
-from manyfit.analysis.intake import Intake, take_in
+from manyfit.analysis.intake import Intake, oldest_first, table_of, take_in
 from manyfit.analysis.result import Analysis, Caller
 from manyfit.analysis.structure import Rows, Structure, run_column
 from manyfit.arrays import AnyArray
 from manyfit.data.columns import Missing, missing_codes
 from manyfit.data.names import find_column
-from manyfit.data.sequence import check_spacing
+from manyfit.data.sequence import time_order
 from manyfit.data.streams import resolve_seed
+from manyfit.data.times import seconds_in
 from manyfit.estimators.lags import Lags
 from manyfit.estimators.regressor import NetRegressor
 from manyfit.estimators.sweep import NetSweep
@@ -30,8 +33,7 @@ from manyfit.estimators.table import TableModel
 from manyfit.model.model import SetAsideWarning
 from manyfit.options import check_bool, is_auto
 from manyfit.study.fitting import stated_order
-from manyfit.tables.read import read
-from manyfit.tables.tidying import from_frame
+from manyfit.tables.historian import joined
 
 Names = str | Sequence[str]
 
@@ -61,6 +63,10 @@ def analyze(
     decimal: str | None = None,
     separator: str | None = None,
     header: int | None = None,
+    encoding: str | None = None,
+    lab: "str | os.PathLike[str] | pd.DataFrame | None" = None,
+    window: str | timedelta | None = None,
+    dead_time: str | timedelta | None = None,
     out: str | os.PathLike[str] | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     force: bool = False,
@@ -91,8 +97,12 @@ def analyze(
         Replace the estimator's `random_state`, `n_jobs`, and so on. Without any seed it is 0.
     keep_extremes : bool
         A value such as -999 is real, not a code.
-    missing, text, sheet, decimal, separator, header
+    missing, text, sheet, decimal, separator, header, encoding
         As for `read_table`. Only the first two apply to a DataFrame.
+    lab : path or DataFrame, optional
+        Lab results with their sampling times. `data` is then the plant's log.
+    window, dead_time : a time such as "30min"
+        Each result gets the log's means over the window that ended the dead time before it.
     out : path, optional
         Save the result folder there; `force` replaces an existing one. A sweep keeps a checkpoint
         in it until it has finished, and the same call resumes.
@@ -113,16 +123,22 @@ def analyze(
         raise ValueError("`history=` needs `delay=`: how many rows late the target is known.")
     if independent and (lags or delay):
         raise ValueError("Rows with `lags=` or `delay=` are in time order, not `independent=True`.")
+    spans = _spans(lab, window, dead_time, bool(lags or delay))
     kept = _checkpoint(estimator, checkpoint, folder, file)
     with claimed(folder, force, file):
-        if file:
-            reading = read(file, targets, sheet, missing, decimal, separator, header, text)
-        elif not hasattr(data, "columns") or (sheet, decimal, separator, header) != (None,) * 4:
-            raise ValueError("data must be a path, or a DataFrame with no options for files.")
-        else:
-            reading = from_frame(data, missing, text)
+        options = {
+            "missing": missing,
+            "decimal": decimal,
+            "separator": separator,
+            "encoding": encoding,
+        }
+        reading = table_of(data, () if lab is not None else targets, sheet, header, text, options)
+        late: list[str] = []
+        if lab is not None:
+            reading, late = joined(reading, table_of(lab, targets, None, None, (), options), *spans)
+        reading = oldest_first(reading, by_time=bool(ordered or lags or delay))
         column = None if group is None else find_column(str(group), reading.table.columns)
-        intake = take_in(reading, targets, inputs, exclude, column, keep_extremes)
+        intake = take_in(reading, targets, inputs, exclude, column, keep_extremes, late)
         fitted = TableModel(estimator, intake.inputs, missing=missing_codes(missing))
         rows = Rows.of(fitted, intake)
         if column is None and not (ordered or independent):
@@ -136,8 +152,14 @@ def analyze(
             # To judge a sweep by a refit on the earlier rows would repeat the whole sweep.
             is_forward = structure.units.ordered and isinstance(estimator, NetSweep)
             shares = FORWARD if split is None and is_forward else split
-            subset = None if shares is None else labelled_split(structure, rows.used, shares, seed)
-            return _fit_and_judge(fitted, intake, structure, subset, caller, file)
+            step = -1 if structure.newest_first else 1
+            subset = (
+                None
+                if shares is None
+                else labelled_split(structure, rows.used[::step], shares, seed)
+            )
+            own = replace(intake, reading=reading.take(np.arange(len(reading.rows))[::step]))
+            return _fit_and_judge(fitted, own, structure, subset, caller, file, spans)
 
         first = partial(run, rows.structure(column, ordered, independent, asked=group is not None))
         earlier = (partial(run, structure) for structure in rows.as_first_released())
@@ -149,6 +171,22 @@ def analyze(
         if kept:
             kept.unlink()
     return analysis
+
+
+def _spans(lab: Any, window: Any, dead_time: Any, has_lags: bool) -> tuple[float, float]:
+    """The window and the dead time, in seconds."""
+    if lab is None and window is None and dead_time is None:
+        return 0.0, 0.0
+    if lab is None or window is None or not (seconds := seconds_in(window, "window")):
+        raise ValueError(
+            "`lab=` and `window=` go together: each result gets the log's means over that window, "
+            "such as 30min."
+        )
+    if has_lags:
+        raise ValueError(
+            "With `lab=`, the past comes from `window=` and `dead_time=`, not from lags."
+        )
+    return seconds, seconds_in(dead_time or 0, "dead_time")
 
 
 def _checkpoint(estimator: Any, stated: Any, folder: Path | None, file: Path | None) -> Path | None:
@@ -221,7 +259,7 @@ def _past(
     delay: int | None,
     history: int | None,
 ) -> Lags:
-    intake.reading.notes += check_spacing(rows.table, column)
+    intake.reading.notes += time_order(rows.table, column)[1]
     if not (column or ordered) and rows.restarts():
         raise ValueError(
             "Lags must not cross runs, and the table seems to hold several. Give `group=`, or "
@@ -237,6 +275,7 @@ def _fit_and_judge(
     subset: AnyArray | None,
     caller: Caller,
     file: Path | None,
+    spans: tuple[float, float],
 ) -> Analysis:
     table, estimator = intake.reading.table, fitted.estimator
     getattr(estimator, "estimator", estimator).ordered = structure.units.ordered  # type: ignore[union-attr]
@@ -245,6 +284,7 @@ def _fit_and_judge(
     judgements, split = assess(fitted, intake, structure, subset)
     fitted.model_ = replace(
         fitted.model_,
+        schema=replace(fitted.model_.schema, window=spans[0], dead_time=spans[1]),
         rows=replace(fitted.model_.training, ids=intake.reading.rows[fitted.used_]),
         verdicts={each.target: each.verdict for each in judgements},
         source=files.sha256(file) if file else None,

@@ -6,57 +6,79 @@ import warnings
 import numpy as np
 import pandas as pd
 
-from manyfit.data.columns import FEW_LEVELS
+from manyfit.data.columns import FEW_LEVELS, unit_in
 from manyfit.data.names import DERIVED, is_numeric, levels_of, plain
-from manyfit.data.sequence import is_timestamp, runs_of
+from manyfit.data.sequence import runs_of
+from manyfit.data.times import clock_of, stamps_in
 
 _RUN = r"run|batch|lot|trial|exp|experiment|campaign|charge|series|group|specimen"
 _NUMBER = r"no|nr|num|number|id|code|#"
 _RUN_NAME = re.compile(rf"({_RUN})([ _.-]*({_NUMBER})\.?)?")
 _ID_NAME = re.compile(r"(?i:(.*[ _.-])?id|id[ _.-].*|.+[ _.-](nr?\.?|#))|.*[a-z](ID|Id)")
 _COUNTER_NAME = re.compile(
-    rf"({_RUN}|sample|row|index|obs|case|test|std|sl|s)?[ _.-]*({_NUMBER}|order)?\.?"
+    rf"({_RUN}|sample|row|index|obs|case|test|std|standard|sl|s|step|year|column \d+|unnamed: \d+)?"
+    rf"[ _.-]*({_NUMBER}|order)?\.?"
 )
+# What Minitab, Design-Expert and JMP add to a design
+_BOOKKEEPING = re.compile(r"blocks?|(pt|point|space|build) ?type|center ?pt|pattern|whole ?plots?")
+
+
+def _counts(values: pd.Series, most_missing: float) -> bool:
+    """Whether the values are whole numbers that leave out few between their ends."""
+    return bool((values % 1 == 0).all() and np.ptp(values) < (1 + most_missing) * values.nunique())
 
 
 def names_runs(name: str, column: pd.Series) -> bool:
-    """Whether it is an id that repeats, by its name or as text with too many values for levels."""
+    """Whether it is an id that repeats: text with too many values for levels, or a column that is
+    named as an id and holds text or a count."""
+    is_run, is_id = _RUN_NAME.fullmatch(plain(name)), _ID_NAME.fullmatch(name)
     values, is_text = column.dropna(), not is_numeric(column)
-    if not len(values) or is_timestamp(name, column):
+    if not len(values) or not (is_text or is_run or is_id) or column.dtype.kind == "M":
         return False
-    if _RUN_NAME.fullmatch(plain(name)):  # Such a name is often on a run's first row only.
-        return int(runs_of(column).max()) + 1 < 0.9 * len(column)
+    # Numbers must look like a count: a charge is also a mass, and ID an inner diameter.
+    if not is_text and not (_counts(values, 1) or ((values % 1 == 0).all() and values.min() > 999)):
+        return False
+    if is_run:  # Such a name is often on a run's first row only.
+        run = runs_of(column)
+        is_in_blocks = np.count_nonzero(np.diff(run)) == run.max()
+        is_amount = plain(name) == "charge" and not (is_text or is_in_blocks)
+        return run.max() + 1 < 0.9 * len(column) and not is_amount
     distinct = levels_of(values).nunique() if is_text else values.nunique()
-    # Numbers must look like a count, since ID is also an inner diameter.
-    is_count = is_text or (
-        (values % 1 == 0).all() and (np.ptp(values) < 2 * distinct or values.min() > 999)
-    )
-    is_named = bool(_ID_NAME.fullmatch(name)) and is_count
     is_label = is_text and distinct > FEW_LEVELS and len(values) > 0.9 * len(column)
-    return bool((is_named and distinct > 4) or is_label) and distinct < 0.9 * len(column)
+    return bool((is_id and distinct > 4) or is_label) and distinct < 0.9 * len(column)
 
 
-def unfit_as_input(name: str, column: pd.Series) -> str | None:
-    """Why the column by itself is no input."""
-    values = column.dropna()
+def unfit_inputs(table: pd.DataFrame) -> dict[str, str]:
+    """The columns that by themselves are no inputs, and why."""
+    clock, columns = clock_of(table), pd.DataFrame(table).items()  # without attrs to copy
+    reasons = {
+        name: "a timestamp" if clock and name in clock.columns else _unfit(name, v)
+        for name, v in columns
+    }
+    return {name: reason for name, reason in reasons.items() if reason}
+
+
+def _unfit(name: str, column: pd.Series) -> str | None:
+    values, words = column.dropna(), plain(name)
     distinct = values.nunique() if is_numeric(column) else levels_of(values).nunique()
     if distinct < 2 and (is_numeric(column) or len(values) in (0, len(column))):
         return "constant" if distinct else "empty"
-    if is_timestamp(name, column):
+    if stamps_in(name, column) is not None:
         return "a timestamp"
-    if names_runs(name, column) or (_RUN_NAME.fullmatch(plain(name)) and distinct < len(values)):
+    if _BOOKKEEPING.fullmatch(words) and (not is_numeric(column) or _counts(values, 0.5)):
+        return "the design's bookkeeping"
+    if names_runs(name, column):
         return "names the run"
     if not is_numeric(column):
         too_many = distinct > min(FEW_LEVELS, max(2, len(column) / 3))
         return f"text with {distinct} different values" if too_many else None
-    counts_rows = (
-        len(values) > 5 and (np.diff(values) == 1).mean() > 0.9 and distinct == len(values)
-    )
-    is_label = (
-        _COUNTER_NAME.fullmatch(plain(name)) and distinct > 0.9 * len(values) and len(name) > 1
-    )
-    if (counts_rows or is_label) and (values % 1 == 0).all():
-        return "a row number"
+    if len(values) > 5 and distinct > 0.9 * len(values) and _counts(values, 0.25):
+        is_in_order = (np.diff(values) > 0).all() or (np.diff(values) < 0).all()
+        is_measured = unit_in(name) or re.search("time|day|hour|min|age|cycle|pass", words)
+        if _COUNTER_NAME.fullmatch(words) and (is_in_order or values.min() in (0, 1)):
+            return "a row number"
+        if is_in_order and values.min() in (0, 1) and not is_measured:
+            return "a row number"
     return "mostly empty" if len(values) < len(column) / 2 else None
 
 

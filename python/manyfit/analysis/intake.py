@@ -1,12 +1,21 @@
-"""Decides, and says, which columns of a table are inputs."""
+"""Decides, and says, which columns of a table are inputs, and in what order its rows are."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
-from manyfit.analysis.inputs import restating, unfit_as_input
+import numpy as np
+
+from manyfit.analysis.inputs import names_runs, restating, unfit_inputs
 from manyfit.data.names import find_columns, is_numeric
+from manyfit.data.sequence import time_order
 from manyfit.data.streams import sample_rows
-from manyfit.tables.tidying import Reading
+from manyfit.data.times import clock_of
+from manyfit.tables.historian import widened
+from manyfit.tables.read import read
+from manyfit.tables.reading import Reading, from_frame
 
 
 @dataclass(eq=False)
@@ -17,6 +26,37 @@ class Intake:
     left_out: dict[str, str] = field(default_factory=dict)  # column: why
 
 
+def table_of(
+    data: Any,
+    wanted: Sequence[str],
+    sheet: Any,
+    header: int | None,
+    text: Sequence[str],
+    options: dict[str, Any],
+) -> Reading:
+    if isinstance(data, str | os.PathLike):
+        return read(Path(data), wanted, sheet, header=header, text=text, **options)
+    if not hasattr(data, "columns") or sheet is not None or header is not None:
+        raise ValueError("data must be a path, or a DataFrame with no options for files.")
+    return widened(from_frame(data, options["missing"], text))
+
+
+def oldest_first(reading: Reading, by_time: bool) -> Reading:
+    """A log that runs backwards is turned round. One in no order is sorted only `by_time`."""
+    clock = clock_of(reading.table)
+    if clock is None or clock.direction > 0 or not (clock.direction or by_time):
+        return reading
+    if clock.direction:
+        order = np.arange(len(reading.rows))[::-1]
+    else:
+        order = time_order(reading.table, None)[0]
+    for name, column in reading.table.items():
+        if names_runs(name, column):  # A name on a run's first row holds for the rows below it.
+            reading.table[name] = column.ffill()
+    reading.notes.append(f"The rows were put in the order of {clock.columns[0]!r}, oldest first.")
+    return reading.take(order)
+
+
 def take_in(
     reading: Reading,
     targets: Sequence[str],
@@ -24,8 +64,10 @@ def take_in(
     exclude: Sequence[str],
     group: str | None,
     keep_extremes: bool,
+    late: Sequence[str] = (),
 ) -> Intake:
-    """Named `inputs` are taken on trust. `group` is the column that names the runs."""
+    """Named `inputs` are taken on trust. `group` is the column that names the runs. The `late`
+    columns come from the lab, with the targets."""
     table, columns = reading.table, list(reading.table.columns)
     found = Intake(reading, find_columns(targets, columns), find_columns(inputs, columns))
     excluded = find_columns(exclude, columns)
@@ -42,6 +84,7 @@ def take_in(
             raise ValueError(f"The target {name!r} must hold numbers that vary.")
     if not inputs:
         found.left_out = dict.fromkeys(excluded, "excluded") | _unfit(found, candidates)
+        found.left_out |= {name: "a lab result" for name in candidates if name in late}
         found.left_out |= {name: "names the run" for name in candidates if name == group}
     found.inputs = [name for name in candidates if name not in found.left_out]
     if not found.inputs:
@@ -59,8 +102,8 @@ def take_in(
 
 def _unfit(found: Intake, candidates: list[str]) -> dict[str, str]:
     table = found.reading.table
-    reasons = {name: unfit_as_input(name, table[name]) for name in candidates}
-    unfit = {name: reason for name, reason in reasons.items() if reason}
+    own = set(candidates)
+    unfit = {name: reason for name, reason in unfit_inputs(table).items() if name in own}
     sample = table.iloc[sample_rows(len(table), 20_000)]
     for target in found.targets:
         unfit |= restating(sample.loc[:, [c for c in candidates if c not in unfit]], sample[target])

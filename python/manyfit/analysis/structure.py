@@ -12,7 +12,8 @@ from manyfit.analysis.intake import Intake
 from manyfit.arrays import Bools, Floats, Ints
 from manyfit.data.dataset import Dataset
 from manyfit.data.related import restarts
-from manyfit.data.sequence import direction, is_timestamp, runs_of
+from manyfit.data.sequence import runs_of
+from manyfit.data.times import clock_of
 from manyfit.data.units import Units, named
 from manyfit.estimators.table import TableModel
 from manyfit.recipes.units import settle_units
@@ -24,7 +25,7 @@ class Structure:
     column: str | None = None  # that names the runs
     # Whether the fit must be told the groups. Those that the values show, it finds itself.
     is_stated: bool = False
-    newest_first: bool = False
+    newest_first: bool = False  # 0.1.0 left such a table in the file's order.
     is_earlier: bool = False  # an earlier release's choice, kept for its checkpoint
 
     @property
@@ -64,16 +65,14 @@ class Rows:
         self, column: str | None, ordered: bool | None, independent: bool, asked: bool
     ) -> Structure:
         """`column` names the runs, and `asked` tells whether the user said so."""
-        clocks = (
-            (name, direction(own)) for name, own in self.table.items() if is_timestamp(name, own)
-        )
-        clock, sense = next(((name, sense) for name, sense in clocks if sense), (None, 0))
+        found_clock = clock_of(self.table)
+        clock = found_clock.columns[0] if found_clock and found_clock.direction else None
         if column:
             runs = runs_of(self.table[column])
             reason = "" if asked else f"column {column!r} puts the rows in {runs.max() + 1} runs"
-            return Structure(Units("runs", runs, bool(ordered), reason), column, True, sense < 0)
+            return Structure(Units("runs", runs, bool(ordered), reason), column, True)
         if ordered:
-            return Structure(Units(ordered=True), newest_first=sense < 0)
+            return Structure(Units(ordered=True))
         if independent:  # Only a copy of a row stays with it.
             copies = np.unique(np.nan_to_num(np.c_[self.x, self.y]), axis=0, return_inverse=True)[1]
             return Structure(Units(group=self._of_table(copies.ravel())), is_stated=True)
@@ -94,7 +93,7 @@ class Rows:
                 return Structure(found)
             if stays == count:
                 in_time = in_time._replace(kind=found.kind, group=found.group)
-        return Structure(in_time, None, in_time.group is not None, sense < 0)
+        return Structure(in_time, None, in_time.group is not None)
 
     def restarts(self) -> Units | None:
         found = restarts(self.x, self.names)
@@ -104,6 +103,7 @@ class Rows:
         """What 0.1.0 may have chosen for a table without a column of runs."""
         yield Structure(Units(), is_earlier=True)
         yield Structure(Units(ordered=True), is_earlier=True)
+        yield Structure(Units(ordered=True), newest_first=True, is_earlier=True)
         settings = self._of_table(np.unique(self.x, axis=0, return_inverse=True)[1].ravel())
         yield Structure(Units("settings", settings), is_stated=True, is_earlier=True)
         if runs := self.restarts():

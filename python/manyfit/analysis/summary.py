@@ -17,7 +17,13 @@ def notes_on(fitted: TableModel, intake: Intake) -> list[str]:
     model, reading, used = fitted.model_, intake.reading, fitted.used_
     notes, inputs = list(reading.notes), model.schema.inputs
     unmeasured = reading.table[intake.targets].isna().all(axis=1).to_numpy()
-    for which, why in ((unmeasured, "no target"), (~used & ~unmeasured, "too early for lags")):
+    blank = ~unmeasured & reading.table[intake.inputs].isna().all(axis=1).to_numpy()
+    early = ~used & ~unmeasured & ~blank
+    for which, why in (
+        (unmeasured, "no target"),
+        (blank & ~used, "no input"),
+        (early, "too early for lags"),
+    ):
         if which.any():
             notes.append(f"Not used, {why}: {rows_in_words(reading.rows[which].tolist())}.")
     gaps = (
@@ -30,6 +36,8 @@ def notes_on(fitted: TableModel, intake: Intake) -> list[str]:
         )
     for name, levels in model.schema.levels.items():
         notes.append(f"{name} is text, encoded by its levels: {listing(levels)}.")
+        if twins := [v for v in levels if sum(v.lower() == w.lower() for w in levels) > 1]:
+            notes.append(f"{name}: {listing(twins)} differ only in case, and are separate levels.")
     if past := sum(column.lag > 0 for column in inputs):
         notes.append(f"{past} past values were added as inputs.")
     if words := model.set_aside_in_words():

@@ -25,6 +25,7 @@ class _Commands(click.Group):
 
     def invoke(self, context: click.Context) -> Any:
         """The library's errors and warnings are written for users: no traceback is needed."""
+        printing.prepare_streams()
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: printing.echo(
                 printing.as_flags(f"Note: {message}"), err=True
@@ -35,7 +36,7 @@ class _Commands(click.Group):
                 raise  # click ends quietly
             except (ValueError, OSError, MemoryError, ImportError) as error:
                 raise click.ClickException(
-                    printing.as_flags(str(error)) or "Out of memory."
+                    printing.harmless(printing.as_flags(str(error))) or "Out of memory."
                 ) from error
 
 

@@ -21,15 +21,16 @@ def info(file: Path | None, as_json: bool, **given: Any) -> None:
       manyfit info
       manyfit info data.xlsx --sheet Trials
     """
-    facts = _machine() if file is None else _table(file, given)
+    facts = _machine() if file is None else _network(file, given) or _table(file, given)
     if as_json:
         return printing.as_json(facts)
-    if file is None:
+    if "columns" not in facts:
         return printing.echo("\n".join(f"{k.replace('_', ' ')}: {v}" for k, v in facts.items()))
     import pandas as pd
 
     where = f"rows {facts['first_row']} to {facts['last_row']} of {facts['source']}"
     printing.labelled([("Read", f"{facts['rows']} rows, from {where}")])
+    printing.labelled([("Encoding", facts["encoding"])] if facts["encoding"] else [])
     printing.labelled(("Note", note) for note in facts["notes"])
     printing.table(pd.DataFrame(facts["columns"]))
 
@@ -48,24 +49,51 @@ def _machine() -> dict[str, Any]:
     }
 
 
+def _network(file: Path, given: dict[str, Any]) -> dict[str, Any]:
+    """Of a MATLAB workspace with a trained network, unless its data are asked for."""
+    if file.suffix.lower() != ".mat" or given["sheet"]:
+        return {}
+    from manyfit.formats.matlab import read_network
+    from manyfit.tables.workspace import is_network, variables_in
+
+    if not any(map(is_network, (variables := variables_in(file)).values())):
+        return {}
+    network = read_network(file)
+    return {
+        "source": file.name,
+        "network": "-".join(map(str, network.sizes)),
+        "activations": ", ".join(network.activations),
+        "weights": network.n_weights,
+        "variables": ", ".join(variables),
+    }
+
+
 def _table(file: Path, given: dict[str, Any]) -> dict[str, Any]:
-    from manyfit.analysis.inputs import unfit_as_input
+    import pandas as pd
+
+    from manyfit.analysis.inputs import unfit_inputs
     from manyfit.data.names import is_numeric
     from manyfit.tables.read import read
 
     reading = read(file, **given)
-    columns = []
-    for name, column in reading.table.items():
+    columns, unfit = [], unfit_inputs(reading.table)
+    for name, column in pd.DataFrame(reading.table).items():
         numeric = is_numeric(column)
-        figures = column.agg(["min", "mean", "max"]).to_dict() if numeric else {}
+        figures = (
+            {"min": column.min(), "mean": column.mean(), "max": column.max()} if numeric else {}
+        )
         columns.append(
             {"name": name, "unit": reading.table.attrs["units"].get(name, "")}
-            | {"type": "number" if numeric else "text", "empty": int(column.isna().sum())}
+            | {
+                "type": "number" if numeric else "time" if column.dtype.kind == "M" else "text",
+                "empty": int(column.isna().sum()),
+            }
             | figures
-            | {"no_input_because": unfit_as_input(str(name), column) or ""}
+            | {"no_input_because": unfit.get(name, "")}
         )
     return {
         "source": reading.source,
+        "encoding": reading.encoding,
         "rows": len(reading.table),
         "first_row": int(reading.rows[0]),
         "last_row": int(reading.rows[-1]),

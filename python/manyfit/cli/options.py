@@ -33,7 +33,11 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 force = click.option("--force", is_flag=True, help="Replace an existing result.")
 
 reading = _all(
-    click.option("--sheet", metavar="NAME", help="The sheet's name, or its number from 1."),
+    click.option(
+        "--sheet",
+        metavar="NAME",
+        help="The sheet's name, or its number from 1. Of a .mat file, variables: x,t.",
+    ),
     click.option("--missing", multiple=True, metavar="CODE", help="Stands for no value: -999."),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
     click.option("--separator", metavar="CHAR", callback=_separator, help="Or tab, or space."),
@@ -41,6 +45,7 @@ reading = _all(
         "--header", type=click.IntRange(0), metavar="ROW", help="Of the names; 0 for none."
     ),
     click.option("--text", multiple=True, metavar="COL", help="Read this column as text."),
+    click.option("--encoding", metavar="NAME", help="Of a text file, such as cp1250."),
 )
 
 modelling = _all(
@@ -80,6 +85,9 @@ modelling = _all(
         metavar="N",
         help="How many past targets. Default: as --lags.",
     ),
+    click.option("--lab", type=FILE, help="Lab results with their times. FILE is then the log."),
+    click.option("--window", metavar="TIME", help="With --lab: average the log over this, 30min."),
+    click.option("--dead-time", metavar="TIME", help="The window ends this long before a sample."),
     click.option("--seed", type=click.IntRange(0), default=0, metavar="N", show_default=True),
     click.option(
         "--jobs", type=click.IntRange(1), metavar="N", help="Threads. Default: all cores."

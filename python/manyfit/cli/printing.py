@@ -1,8 +1,10 @@
 """What goes to the screen."""
 
+import io
 import json
 import math
 import re
+import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -23,9 +25,20 @@ def as_flags(text: str) -> str:
     return re.sub(r"`(([a-z_]+)=([^` ]*))`", flag, text)
 
 
-def echo(text: str = "", err: bool = False) -> None:
+def prepare_streams() -> None:
+    """A file or a pipe gets UTF-8, since a Windows code page cannot hold every name."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="replace")
+
+
+def harmless(text: str) -> str:
     """A file's text may hold control characters, which a terminal would obey."""
-    click.echo(re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", text), err=err)
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", text)
+
+
+def echo(text: str = "", err: bool = False) -> None:
+    click.echo(harmless(text), err=err)
 
 
 def labelled(lines: Iterable[tuple[str, str]]) -> None:
@@ -45,12 +58,17 @@ def _strict(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
+def _time_as_text(value: Any) -> str | None:
+    return None if str(value) in ("NaT", "<NA>") else str(value)
+
+
 def as_json(value: Any) -> None:
-    click.echo(json.dumps(_strict(value), indent=1))
+    click.echo(json.dumps(_strict(value), indent=1, default=_time_as_text))
 
 
 def _as_text(value: object) -> object:
     is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+    value = harmless(value) if isinstance(value, str) else value
     return f"'{value}" if is_formula else value
 
 
@@ -58,6 +76,6 @@ def inert(table: Any) -> Any:
     """For CSV: an apostrophe keeps a spreadsheet from running text that looks like a formula."""
     table = table.rename(columns=_as_text)
     for i, dtype in enumerate(table.dtypes):
-        if dtype.kind not in "biuf":
+        if dtype.kind not in "biufM":
             table.isetitem(i, table.iloc[:, i].map(_as_text))
     return table

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from manyfit.arrays import Floats, Ints
+from manyfit.data.cells import Parsed, parse, without_codes
 from manyfit.data.checks import names_of
 from manyfit.data.names import MARKS, is_numeric, levels_of, plain, text_of
 
@@ -31,9 +32,13 @@ class Column(NamedTuple):
     source: str = ""  # of a past value or a level's flag: the column that it is made from
     lag: int = 0  # in rows
     bridged: bool = False  # A gap in the source takes the value before it.
+    percent: bool = False  # It was typed with percent signs, and is held as a fraction.
 
     def with_levels(self, values: pd.Series) -> "Column":
-        levels = tuple(sorted(set(levels_of(values))))
+        counts = levels_of(values).value_counts()
+        usual = counts.groupby(counts.index.map(plain)).transform("max")
+        # Co and CO are two levels, but a rare spelling in another case is a slip of the finger.
+        levels = tuple(sorted(counts.index[counts > usual / 5], key=lambda v: (plain(v), v)))
         if len(levels) > MOST_LEVELS or len(values) == len(levels) > FEW_LEVELS:
             raise ValueError(
                 f"Column {self.name!r} is text with {len(levels):,} different values in "
@@ -43,14 +48,30 @@ class Column(NamedTuple):
         return self._replace(levels=levels)
 
     def level_codes(self, values: pd.Series) -> Ints:
-        """Each cell's place in `levels`, or -1. A spreadsheet saves the level 007 as 7, so a number
-        that is no level stands for the only level of equal value."""
+        """Each cell's place in `levels`, or -1. A cell that is no level stands for the only level
+        that differs from it in case alone, or is an equal number: a sheet saves 007 as 7."""
         codes, cells = pd.factorize(levels_of(values))
         found = pd.Index(self.levels).get_indexer(cells)
-        own = pd.to_numeric(pd.Series(self.levels), errors="coerce").dropna()
-        own = own.drop_duplicates(keep=False)
-        equal = pd.Index(own).get_indexer(pd.to_numeric(cells, errors="coerce"))
-        return np.asarray(np.where(found < 0, np.append(own.index, -1)[equal], found)[codes], int)
+        for key in (plain, lambda level: pd.to_numeric(level, errors="coerce")):
+            if (found < 0).any():
+                own = pd.Series(self.levels).map(key).dropna().drop_duplicates(keep=False)
+                equal = pd.Index(own).get_indexer(cells.map(key))
+                found = np.where(found < 0, np.append(own.index, -1)[equal], found)
+        return np.asarray(found[codes], int)
+
+    def scaled_as_trained(self, values: Floats, is_fraction: bool) -> Floats:
+        """Percentages come as 29 or as 0.29. Those with a percent sign can be given either way."""
+        if self.low is None or self.high is None or not (np.abs(values) > 0).any():
+            return values
+        size, usual = np.nanmax(np.abs(values)), max(abs(self.low), abs(self.high))
+        if is_fraction:
+            return values * 100 if usual > max(10 * size, 1.5) or (usual > 3 >= size) else values
+        if self.percent and size > max(10 * usual, 1):
+            raise ValueError(
+                f"{self.source or self.name!r} was trained in percent, where 29% is 0.29, but has "
+                f"{size:g}. Add the percent signs, or divide by 100."
+            )
+        return values
 
     def check_unit(self, unit: str | None) -> None:
         if unit and self.unit and _unit_key(unit) != _unit_key(self.unit):
@@ -100,27 +121,25 @@ def check_prefixes(name: str, found: str) -> None:
         Column(name, ours).check_unit(theirs)
 
 
-def as_numbers(column: pd.Series, missing: Collection[str]) -> tuple[pd.Series, pd.Series]:
-    """The column's numbers, with a gap for each `missing` code, and the cells that are text."""
-    codes = pd.to_numeric(np.array([code.replace(",", ".") for code in missing], object), "coerce")
-    text = column.iloc[:0]
-    if not is_numeric(column):
-        cells = column.astype(object)
-        column = pd.to_numeric(cells, errors="coerce")
-        text, words = cells[column.isna()].map(text_of).astype(str), {"", *map(plain, missing)}
-        text = text[~text.map(plain).isin(words)]
-    numbers = column.to_numpy(np.float64, na_value=np.nan)
-    return pd.Series(np.where(np.isin(numbers, codes), np.nan, numbers), column.index), text
+def as_numbers(column: pd.Series, missing: Collection[str]) -> Parsed:
+    """With a gap for each usual mark and each `missing` code."""
+    parsed = parse(column, marks_of(missing) if not is_numeric(column) else ())
+    return parsed._replace(values=without_codes(parsed.values, missing))
+
+
+def marks_of(missing: Collection[str]) -> frozenset[str]:
+    return frozenset(map(plain, (*MARKS, *missing)))
 
 
 def is_text(column: pd.Series, missing: Collection[str]) -> bool:
-    """Whether it holds levels. Numbers among which stands a `missing` word are numbers."""
+    """Whether it holds levels. Numbers that are all spelt plainly, as text, are levels too."""
     if is_numeric(column) or isinstance(column.dtype, pd.CategoricalDtype):
         return not is_numeric(column)
     if column.dtype == object and is_numeric(column.dropna().infer_objects()):
         return False
-    numbers, text = as_numbers(column, (*missing, *MARKS))
-    return bool(len(text)) or not 0 < numbers.count() < column.count()
+    found = as_numbers(column, missing)
+    is_quantity = len(found.marked) or found.is_fraction or found.notes
+    return bool(len(found.stray) or not is_quantity or np.isnan(found.values).all())
 
 
 def missing_codes(stated: Missing) -> tuple[str, ...]:

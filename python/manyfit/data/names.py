@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Hashable, Sequence
+from datetime import timedelta
 from numbers import Integral
 
 import numpy as np
@@ -23,6 +24,7 @@ DERIVED = re.compile(
     r"(?i)(?<![a-z])(pred(icted|iction)?|fitted|calc(ulated)?|estimated?|model(l?ed)?|forecast"
     r"|err(or)?|resid(ual)?s?|deviation|r?mse|sse|mae)(?![a-z])"
 )
+_UNSEEN = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f\u200b\ufeff]")  # A terminal would obey some.
 
 
 def plain(name: object) -> str:
@@ -31,17 +33,24 @@ def plain(name: object) -> str:
 
 def text_of(cell: object) -> str:
     """Without stray spaces. Commas alone are what a second save leaves of empty fields."""
+    if type(cell) is str and cell.isalnum():
+        return cell
     if pd.isna(cell):
         return ""
+    if isinstance(cell, timedelta):
+        minutes, seconds = divmod(round(cell.total_seconds()), 60)
+        return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
     if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15:
         cell = int(cell)
-    return " ".join(str(cell).replace("\u200b", "").replace("\ufeff", "").split()).rstrip(", ")
+    text = str(cell)
+    text = text if text.isprintable() else _UNSEEN.sub("", text)
+    return " ".join(text.split()).rstrip(", ")
 
 
 def levels_of(column: pd.Series) -> pd.Series:
-    """Each cell's level. Case and stray spaces make no new one, and a blank is a level too."""
+    """Each cell's level. Stray spaces make no new one, and a blank is a level too."""
     codes, cells = pd.factorize(column)
-    levels = np.array([*(plain(text_of(cell)) for cell in cells), "(blank)"], object)
+    levels = np.array([*map(text_of, cells), "(blank)"], object)
     return pd.Series(levels[codes], column.index)
 
 

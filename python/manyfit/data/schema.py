@@ -11,8 +11,9 @@ import pandas as pd
 from manyfit.arrays import Bools, Floats
 from manyfit.data.checks import as_floats, as_frame, names_of, require_finite, unwrapped
 from manyfit.data.columns import Column, as_numbers, check_prefixes, stated_units, with_ranges
-from manyfit.data.names import MARKS, find_column, levels_of, numbered, plain, position, text_of
-from manyfit.data.sequence import check_spacing, past_values
+from manyfit.data.names import find_column, levels_of, numbered, plain, position
+from manyfit.data.sequence import averaged, past_values, time_order
+from manyfit.data.times import clock_of
 from manyfit.options import check_choice
 
 _EXACT = 5e-7  # Less than this share of a column's range is rounding.
@@ -55,6 +56,9 @@ class Schema:
     missing: tuple[str, ...] = ()  # codes for "no value"
     run: str | None = None  # the column that names each row's run, which no lag crosses
     relations: tuple[Relation, ...] = ()
+    # In seconds. The inputs of a log are averaged over the window that ends a dead time before.
+    window: float = 0.0
+    dead_time: float = 0.0
 
     @classmethod
     def of(cls, X: Any, y: Any, inputs: int, target_shape: tuple[int, ...]) -> Self:
@@ -118,7 +122,9 @@ class Schema:
         found: dict[int, Any] = {}
         for name, value in values.items():
             if levels := self.levels.get(name):
-                level = check_choice(name, plain(text_of(value)), levels)
+                column = next(column for column in self.inputs if column.name == name)
+                code = column.level_codes(pd.Series([value]))[0]
+                level = levels[code] if code >= 0 else check_choice(name, value, levels)
                 found |= zip(self.positions(name), (float(v == level) for v in levels), strict=True)
             else:
                 found[position(name, self.feature_names)] = value
@@ -163,18 +169,26 @@ class Schema:
             column.check_unit(units.get(column.source or column.name))
 
     def prepare(self, X: Any) -> Prepared:
-        raw = self.select(X)
-        numeric = {
-            column.source or column.name for column in self.inputs if column.kind != "levels"
-        }
+        raw, whole = self.select(X), as_frame(X) if hasattr(X, "columns") else None
+        numeric = {c.source or c.name: c for c in self.inputs[::-1] if c.kind != "levels"}
+        fractions = set(map(plain, raw.attrs.get("fractions", ())))
         table = pd.DataFrame(
-            {name: self._read(v).array if name in numeric else v.array for name, v in raw.items()}
+            {
+                name: self._read(v, numeric[name], plain(name) in fractions)
+                if name in numeric
+                else v.array
+                for name, v in raw.items()
+            }
         )
         early, notes = np.zeros(len(table), bool), []
+        if self.window and whole is not None and (clock := clock_of(whole)):
+            ends = clock.times.reset_index(drop=True) - pd.Timedelta(seconds=self.dead_time)
+            table, early = averaged(table, clock, ends, self.window)
+            notes = ["The inputs were averaged over the window of the fit, before its dead time."]
         if shifts := [(column.source, column.lag) for column in self.inputs if column.lag]:
-            notes = check_spacing(as_frame(X) if hasattr(X, "columns") else raw, self.run)
+            order, notes = time_order(raw if whole is None else whole, self.run)
             bridged = {column.source for column in self.inputs if column.bridged}
-            past, early = past_values(table, shifts, bridged, self.run)
+            past, early = past_values(table, shifts, bridged, self.run, order)
             table = pd.concat([table, past], axis=1)
         return Prepared(table[[c.name for c in self.inputs]].set_axis(raw.index), early, notes)
 
@@ -184,12 +198,18 @@ class Schema:
         table = table[self.output_names] if set(self.output_names) <= set(table) else table
         return np.column_stack([self._read(column) for _, column in table.items()])
 
-    def _read(self, column: pd.Series) -> pd.Series:
+    def _read(
+        self, cells: pd.Series, column: Column | None = None, is_fraction: bool = False
+    ) -> Floats:
         """A column that must hold numbers, with a gap for each missing code."""
-        numbers, text = as_numbers(column, (*self.missing, *MARKS))
-        if len(text):
-            raise ValueError(f"Column {column.name!r} must hold numbers, but has {text.iloc[0]!r}.")
-        return numbers
+        found = as_numbers(cells, self.missing)
+        if len(found.stray):
+            text = found.stray.iloc[0]
+            raise ValueError(f"Column {cells.name!r} must hold numbers, but has {text!r}.")
+        if column is None:
+            return found.values
+        column.check_unit(found.unit)
+        return column.scaled_as_trained(found.values, is_fraction or found.is_fraction)
 
     def numbers(self, prepared: Prepared, unseen: float = np.nan) -> Floats:
         """A gap gets its fill, and all the flags of a level that was never seen get `unseen`."""

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from manyfit.arrays import AnyArray
 from manyfit.data.checks import as_frame
 from manyfit.data.names import find_column
-from manyfit.data.sequence import lagged_name, past_values
+from manyfit.data.sequence import lagged_name, past_values, time_order
 from manyfit.options import check_int
 
 _MOST_LAGS = 1000
@@ -20,8 +20,9 @@ _MOST_LAGS = 1000
 
 @dataclass(eq=False, repr=False)
 class Lags(TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    """Adds columns such as "feed[t-2]" to a table whose rows are evenly spaced, oldest first.
+    """Adds columns such as "feed[t-2]" to a table whose rows are evenly spaced in time.
 
+    A timestamp gives their order. Without one, the oldest must come first.
     No value comes from a later row or from another run. A row too early to have one gets NaN. The
     targets and the group column are taken out, so the result can be used as X.
 
@@ -86,7 +87,9 @@ class Lags(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         for name in (*self.present_, *(source for source, _ in self.shifts_), self.group_):
             if name and name not in table:
                 raise ValueError(f"There is no column {name!r}. There are {list(table)}.")
-        past = past_values(table, self.shifts_, self.targets_, self.group_)[0]
+        past = past_values(
+            table, self.shifts_, self.targets_, self.group_, time_order(table, self.group_)[0]
+        )[0]
         return pd.concat([table[self.present_], past], axis=1)
 
     def get_feature_names_out(self, input_features: Any = None) -> AnyArray:

@@ -44,7 +44,7 @@ class TableModel(Regressor):
     model_ : Model
     estimator_ : the fitted estimator, which takes the prepared columns
     used_ : array of bool
-        The rows that have a target and their past.
+        The rows that have a target, an input and their past.
     row_numbers_ : array of int
         The used rows' ids: their positions or, from `analyze` on a file, their numbers in it.
     verdicts_, source_
@@ -125,7 +125,8 @@ class TableModel(Regressor):
             targets = targets.rename(columns={name: f"target {name}" for name in others})
         schema = self._schema(table, targets, flat=not hasattr(y, "columns"))
         prepared, values = schema.prepare(table), schema.targets(targets)
-        used = self.used_ = ~prepared.early & ~np.isnan(values).all(axis=1)
+        is_blank = np.isnan(values).all(axis=1) | prepared.table.isna().all(axis=1).to_numpy()
+        used = self.used_ = ~prepared.early & ~is_blank
         if used.sum() < (3 if prepared.early.any() else 1):
             raise ValueError(f"Rows with a target and all of their past values: only {used.sum()}.")
         weight, role = check_weights(sample_weight, len(X)), check_roles(subset, len(X))
@@ -155,8 +156,14 @@ class TableModel(Regressor):
             own.astype({n: float for n in self.inputs_ if n not in text and not is_numeric(own[n])})
         )
         self.lags_, units = self.lags and lags, stated_units(table) | stated_units(targets)
+        fractions = table.attrs.get("fractions", ())
         inputs = [
-            Column(name, units.get(name, ""), "levels" if name in text else "real")
+            Column(
+                name,
+                units.get(name, ""),
+                "levels" if name in text else "real",
+                percent=name in fractions,
+            )
             for name in lags.present_
         ]
         for name, lag in lags.shifts_:
@@ -182,4 +189,6 @@ class TableModel(Regressor):
 
 
 def _equal(first: pd.Series, second: pd.Series) -> bool:
-    return np.array_equal(as_numbers(first, ())[0], as_numbers(second, ())[0], equal_nan=True)
+    return np.array_equal(
+        as_numbers(first, ()).values, as_numbers(second, ()).values, equal_nan=True
+    )

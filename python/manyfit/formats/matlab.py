@@ -4,10 +4,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.io import loadmat
 
 from manyfit.arrays import Floats, Ints
 from manyfit.model.network import Network
+from manyfit.tables.workspace import is_network, variables_in
 
 _ACTIVATIONS = {"tansig": "tanh", "logsig": "logistic", "purelin": "identity", "poslin": "relu"}
 
@@ -18,14 +18,12 @@ class _UnsupportedError(Exception):
 
 def read_network(path: Path) -> Network:
     try:
-        workspace = loadmat(path, struct_as_record=False)
-    except NotImplementedError:
-        raise ValueError(f"{path} is a v7.3 file. In MATLAB: save(file, 'net', '-v7')") from None
-    except Exception as error:  # SciPy raises a different kind for each kind of damage.
-        raise ValueError(f"{path} is not a readable MATLAB file: {error}") from error
-    nets = {name: value.flat[0] for name, value in workspace.items() if _is_network(value)}
+        workspace = variables_in(path)
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from error
+    nets = {name: value.flat[0] for name, value in workspace.items() if is_network(value)}
     if len(nets) != 1:
-        variables = list(nets) or [name for name in workspace if not name.startswith("__")]
+        variables = list(nets) or list(workspace)
         raise ValueError(
             f"{path} must hold one network, but has {len(nets)} among {variables}. "
             "In MATLAB: save(file, 'net', '-v7')"
@@ -36,11 +34,6 @@ def read_network(path: Path) -> Network:
         raise ValueError(f"manyfit cannot represent the network in {path}: {error}.") from None
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise ValueError(f"The network in {path} is incomplete: {error}") from error
-
-
-def _is_network(value: Any) -> bool:
-    is_one = isinstance(value, np.ndarray) and value.size == 1
-    return is_one and all(hasattr(value.flat[0], name) for name in ("IW", "LW", "layerConnect"))
 
 
 def _one(cell: Any) -> Any:

@@ -7,16 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from manyfit.arrays import AnyArray, Bools
+from manyfit.data.cells import UNIT, looks_numeric, number_in
 from manyfit.data.columns import unit_in
-from manyfit.tables.cells import looks_numeric
+from manyfit.data.times import STAMP
 
 _MOST_HEADER_ROWS = 4
-UNIT = re.compile(
-    r"[(\[].*[)\]]|[-–1]|\S*[/%°^µ²³·]\S*( \S+)?|deg ?[CF]?"
-    r"|[kmMG]?(g|m|s|l|L|Pa|W|Wh|J|N|V|A|Hz|mol|bar)"
-    r"|[CFKht]|barg|psi[ag]?|rpm|min|sec|hrs?|ppm|ppb|cm|um|nm|pH|cP|mm ?Hg|days?|units?|m[23]",
-    re.IGNORECASE,
-)
+_NOTHING, _VALUE, _WORD = range(3)
+_DESIGN_ROLE = re.compile(
+    r"((Factor|Response|Component) \d+)?"
+)  # above the names, in Design-Expert
 
 
 @dataclass(frozen=True)
@@ -26,6 +25,7 @@ class Layout:
     units: dict[int, str]
     numeric: list[int]  # the positions of columns that are mostly numbers
     joined: bool  # whether the names come from several rows
+    skipped: list[int]  # lines between the names and the data, from 1
 
 
 def find_layout(
@@ -33,8 +33,9 @@ def find_layout(
 ) -> Layout | None:
     """`head` is a grid of text. `header` is the names' row, from 1, or 0 for none."""
     filled = head != ""
-    number = np.vectorize(looks_numeric, otypes=[bool])(head)
-    text = filled & ~number & ~np.vectorize(lambda t: t.lower() in marks, otypes=[bool])(head)
+    kinds = {cell: _kind(cell, marks) for cell in set(head.ravel().tolist())}
+    kind = np.vectorize(kinds.get, otypes=[np.int8])(head)
+    number, text = kind == _VALUE, kind == _WORD
     counts = number.sum(axis=1)
     if not counts.any():
         return None
@@ -57,38 +58,76 @@ def find_layout(
             raise ValueError(f"`header={header}` is past the rows where a table can start.")
         rows = [header - 1] if header else []
         first = max(first, header)
-    elif not rows and words[first]:  # Names that are mostly numbers, such as wavelengths.
-        rows, first = [first], first + 1
-    names, units = _names(head[rows])
-    joined = len(rows) > 1 and any(name != head[rows[0], i] for i, name in names.items())
+    elif not rows and (words[first] or _is_ruler(head[first : first + 3, core])):
+        rows, first = [first], first + 1  # names that are numbers, such as wavelengths
+    elif rows and rows[0] and _has_repeats(head[rows[0]]) and above[rows[0] - 1].sum() > 1:
+        rows.insert(0, rows[0] - 1)  # names of groups of columns
+    names, units, joined = _names(head[rows])
+    skipped = [row + 1 for row in range(max(rows, default=first) + 1, first) if filled[row].any()]
     if not rows and header is None:
         names = _listed_names(head[:first], np.flatnonzero(filled[first:].any(axis=0)).tolist())
-    return Layout(first, names, units, np.flatnonzero(core).tolist(), joined)
+    return Layout(first, names, units, np.flatnonzero(core).tolist(), joined, skipped)
+
+
+def _kind(cell: str, marks: Collection[str]) -> int:
+    if not cell or cell.casefold() in marks:
+        return _NOTHING
+    return _VALUE if looks_numeric(cell) or STAMP.fullmatch(cell) else _WORD
+
+
+def _is_ruler(rows: AnyArray) -> bool:
+    """Whether the first row counts up in even steps, and the next rows do not."""
+    values = np.array([[(number_in(cell) or [np.nan])[0] for cell in row[:50]] for row in rows])
+    steps = np.diff(values)
+    if len(rows) < 3 or steps.shape[1] < 2:
+        return False
+    is_even = np.isclose(steps, steps[:, :1]).all(axis=1) & (steps[:, 0] > 0)
+    # A row of whole numbers may do so by chance, unless the others are of another kind.
+    is_apart = (values[0] % 1 == 0).all() and (values[1:] % 1 > 0).any(axis=0).all()
+    return bool(is_even[0] and not is_even[1:].any() and (is_apart or steps.shape[1] > 5))
+
+
+def _has_repeats(row: AnyArray) -> bool:
+    names = [name for name in row if name]
+    return len(set(names)) < len(names)
 
 
 def _header_rows(above: Bools, used: Bools) -> list[int]:
-    """The fullest row just above the data, with those that continue it. Titles are sparse."""
+    """The fullest row above the data, with those that continue it. Titles are sparse."""
     rows = np.flatnonzero(above.any(axis=1))[-_MOST_HEADER_ROWS:]
-    if (gaps := np.flatnonzero(np.diff(rows) > 1)).size:
-        rows = rows[gaps[-1] + 1 :]
-    shares = above[rows][:, used].mean(axis=1)
-    if not rows.size or shares.max() <= 0.5 - 1e-9:
+    if not rows.size or (shares := above[rows][:, used].mean(axis=1)).max() < 0.5:
         return []
+    # The lowest block of lines that is nearly as full as any
+    block = np.r_[0, np.cumsum(np.diff(rows) > 1)]
+    own = block == block[shares >= max(0.5, 0.7 * shares.max())][-1]
+    rows, shares = rows[own], shares[own]
     top = len(rows) - 1 - int(shares[::-1].argmax())
     while top and shares[top - 1] >= 0.75:
         top -= 1
     return [int(row) for row in rows[top:]]
 
 
-def _names(rows: AnyArray) -> tuple[dict[int, str], dict[int, str]]:
+def _names(rows: AnyArray) -> tuple[dict[int, str], dict[int, str], bool]:
+    """The names, the units, and whether the names were joined from several rows."""
     units: dict[int, str] = {}
     rows[1:][rows[1:] == rows[:-1]] = ""  # a cell merged over several rows
+    if len(rows) > 1 and all(map(_DESIGN_ROLE.fullmatch, rows[0])):
+        rows = rows[1:]
     if len(rows) == 2:
         stated = {i: cell for i, cell in enumerate(rows[1]) if cell}
         if stated and np.mean([bool(UNIT.fullmatch(cell)) for cell in stated.values()]) >= 0.5:
             rows, units = rows[:1], {i: cell.strip("()[]") for i, cell in stated.items()}
-    names = {i: " ".join(filter(None, cells)) for i, cells in enumerate(rows.T) if any(cells)}
-    return names, {i: unit_in(name) for i, name in names.items()} | units
+    if len(rows) > 1 and _has_repeats(rows[1]):  # A group's name stands over its first column.
+        for i in np.flatnonzero((rows[0, 1:] == "") & (rows[1, 1:] != "")):
+            rows[0, i + 1] = rows[0, i]
+    names = {
+        i: " ".join(filter(None, cells)) for i, cells in enumerate(rows.T.tolist()) if any(cells)
+    }
+    return (
+        names,
+        {i: unit_in(name) for i, name in names.items()} | units,
+        bool((rows[1:] != "").any()),
+    )
 
 
 def _listed_names(above: AnyArray, columns: list[int]) -> dict[int, str]:

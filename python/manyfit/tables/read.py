@@ -1,23 +1,31 @@
 """Reads a table as people save it: the clean file's result, or a message that names the cause."""
 
 import os
+import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from manyfit.data.columns import Missing, missing_codes
-from manyfit.data.names import MARKS, find_column, matches
+from manyfit.arrays import Floats
+from manyfit.data.columns import Missing, marks_of, missing_codes
+from manyfit.data.names import find_column, is_numeric, matches
 from manyfit.data.schema import Schema
-from manyfit.tables.cells import Spelling, choose_decimal
+from manyfit.tables.historian import widened
 from manyfit.tables.layout import Layout, find_layout
-from manyfit.tables.sources import WHITESPACE, TextFile, Worksheet, worksheets
-from manyfit.tables.tidying import Reading, tidy
+from manyfit.tables.reading import Reading, from_frame
+from manyfit.tables.sources import WHITESPACE, Source, TextFile, worksheets
+from manyfit.tables.tidying import Options, tidy
+from manyfit.tables.workspace import workspace_table
+from manyfit.words import rows_in_words
 
-MOST_TEXT_BYTES, MOST_WORKBOOK_BYTES = 2**30, 100 * 2**20
-_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
+MOST_BYTES, MOST_WORKBOOK_BYTES = 2**30, 100 * 2**20
+# A file's kind goes by its first bytes, since programs save text as .xls.
+_WORKBOOK, _PARQUET, _MATLAB = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"), b"PAR1", b"MATLAB "
+_EXCEL_4 = (b"\x09\x00\x04\x00", b"\x09\x02\x06\x00", b"\x09\x04\x06\x00")
 
 
 def read_table(
@@ -29,8 +37,9 @@ def read_table(
     separator: str | None = None,
     header: int | None = None,
     text: Sequence[str] = (),
+    encoding: str | None = None,
 ) -> pd.DataFrame:
-    """Read the table in a CSV, TSV or whitespace-separated file, or in a workbook.
+    """Read the table in a text file, a workbook, a Parquet file or a MATLAB workspace.
 
     Titles, notes, totals and empty rows are left out. ``attrs["notes"]`` says what was decided, and
     ``attrs["units"]`` gives the columns' units. No option is needed unless an error asks for it.
@@ -38,6 +47,7 @@ def read_table(
     Parameters
     ----------
     sheet : name, or number from 1
+        Of a MATLAB workspace, the variables to use, such as "x,t".
     missing : value or list
         What stands for "no value" in this file, such as -999 or "offline".
     decimal : "." or ","
@@ -46,8 +56,10 @@ def read_table(
         The row, from 1, that holds the names; 0 if none does.
     text : list of columns
         Keep these as text, though most of their cells are numbers.
+    encoding : str
+        Of a text file, such as "cp1250".
     """
-    reading = read(Path(path), (), sheet, missing, decimal, separator, header, text)
+    reading = read(Path(path), (), sheet, missing, decimal, separator, header, text, encoding)
     for fault in reading.faults.values():
         raise ValueError(f"{path}: {fault}")
     for doubt in list(reading.doubts.values())[:1]:
@@ -65,52 +77,115 @@ def read(
     separator: str | None = None,
     header: int | None = None,
     text: Sequence[str] = (),
-    cases: bool = False,
+    encoding: str | None = None,
+    is_usual: Callable[[str, Floats], bool] | None = None,
 ) -> Reading:
-    """As `read_table`. Of several sheets, it takes the only one that has the `wanted` columns.
-
-    With `cases`, no row is taken for a summary of the others.
-    """
+    """As `read_table`. Of several sheets, it takes the only one that has the `wanted` columns."""
     if decimal not in (None, ".", ",") or (separator is not None and len(separator) != 1):
         raise ValueError("decimal must be '.' or ',', and separator a single character.")
-    is_workbook = path.suffix.lower() in _WORKBOOKS
-    most = MOST_WORKBOOK_BYTES if is_workbook else MOST_TEXT_BYTES
+    with path.open("rb") as file:
+        start = file.read(8)
+    most = MOST_WORKBOOK_BYTES if start.startswith(_WORKBOOK) else MOST_BYTES
     if (size := path.stat().st_size) > most:
         raise ValueError(f"{path} has {size:,} bytes, and the limit for its kind is {most:,}.")
-    marks = [*MARKS, *missing_codes(missing)]
+    options = Options(
+        missing_codes(missing), decimal, [text] if isinstance(text, str) else text, is_usual
+    )
     try:
-        sources = worksheets(path) if is_workbook else {"": TextFile(path, separator)}
-        name, layout = _choose_sheet(
-            sources, {mark.lower() for mark in marks}, header, sheet, wanted
-        )
-        source = sources[name]
-        typed = source.head[layout.first_row :].ravel() if not is_workbook else source.typed
-        chosen, doubtful = choose_decimal(typed, source.separator)
-        if doubtful and not decimal:
-            raise ValueError(
-                f"The mark in {doubtful!r} could be a decimal mark or part off thousands. "
-                "Say which mark is the decimal one (`decimal=`)."
+        if start.startswith(_EXCEL_4):
+            raise ValueError("It is from Excel 4 or earlier. Open it, and save it as xlsx.")
+        if start.startswith((_PARQUET, _MATLAB)):
+            reading = _typed(path, start.startswith(_MATLAB), sheet, options)
+        else:
+            sources = (
+                worksheets(path)
+                if start.startswith(_WORKBOOK)
+                else {"": TextFile(path, separator, encoding)}
             )
-        spelling = Spelling(decimal or chosen, frozenset(mark.lower() for mark in marks))
-        reading = tidy(source, layout, spelling, marks, text, cases)
+            reading = _cells(sources, path.name, header, sheet, wanted, options)
+        reading = widened(reading)
+        _refuse_rows(reading, wanted)
+    except (UnicodeError, LookupError) as error:
+        if not isinstance(error, UnicodeError) and type(error) is not LookupError:
+            raise
+        raise ValueError(
+            f"{path}: It is not text in that encoding (`encoding=`): {error}"
+        ) from error
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from error
-    reading.source = f"{path.name}, sheet {name!r}" if is_workbook else path.name
+    return reading
+
+
+def _typed(path: Path, is_matlab: bool, sheet: str | int | None, options: Options) -> Reading:
+    """Of a file whose columns have their types."""
+    if is_matlab:
+        table, notes = workspace_table(path, None if sheet is None else str(sheet))
+    else:
+        try:
+            table, notes = pd.read_parquet(path), []
+        except (ValueError, OSError) as error:
+            raise ValueError(f"It is not a readable Parquet file: {error}") from error
+        table = table.reset_index() if any(table.index.names) else table
+    if table.empty:
+        raise ValueError("No table of numbers was found.")
+    reading = from_frame(table, options.missing, options.text, first_row=1)
+    reading.source, reading.notes = path.name, reading.notes + notes
+    return reading
+
+
+def _cells(
+    sources: Mapping[str, Source],
+    file: str,
+    header: int | None,
+    sheet: str | int | None,
+    wanted: Sequence[str],
+    options: Options,
+) -> Reading:
+    name, layout = _choose_sheet(sources, marks_of(options.missing), header, sheet, wanted)
+    reading = tidy(sources[name], layout, options)
+    reading.source, reading.encoding = (
+        f"{file}, sheet {name!r}" if name else file,
+        sources[name].encoding,
+    )
+    if not re.search("(?i)utf|1252", reading.encoding or "utf"):
+        reading.notes.append(
+            f"It was read as {reading.encoding}. If names look wrong, give `encoding=`."
+        )
     if not layout.names:
         reading.notes.append("No row holds a name for each column, so the columns are numbered.")
     if layout.joined:
         reading.notes.append("The names are joined from several rows (`header=` picks one).")
-    if spelling.decimal == ",":
-        reading.notes.append("Commas are decimal marks.")
+    if layout.skipped:
+        reading.notes.append(
+            f"Left out between the names and the data: {rows_in_words(layout.skipped)}."
+        )
     return reading
+
+
+def _refuse_rows(reading: Reading, wanted: Sequence[str]) -> None:
+    first, names = reading.table.iloc[:, 0], list(reading.table.columns)
+    for name in [] if is_numeric(first) or len(first) > 1000 else wanted:
+        labels = list(map(str, first))
+        if not matches(name, names) and len(found := matches(name, labels)) == 1:
+            raise ValueError(
+                f"{name!r} is row {reading.rows[labels.index(found[0])]}, not a column. "
+                "Each variable needs a column: transpose the table."
+            )
 
 
 def read_cases(
     path: Path, schema: Schema, missing: Missing, text: Sequence[str], **options: Any
 ) -> Reading:
     """Rows for a model to predict, read as its schema says."""
+    ranges = {c.source or c.name: max(abs(c.low or 0), abs(c.high or 0)) for c in schema.inputs}
+
+    def is_usual(name: str, values: Floats) -> bool:
+        """The two readings of 1,250 are a thousand times apart."""
+        largest = [ranges[each] for each in matches(name, list(ranges), partly=False)]
+        return bool(largest and 1 / 30 < np.nanmax(np.abs(values)) / (largest[0] or 1) < 30)
+
     missing, text = (*missing_codes(missing), *schema.missing), (*text, *schema.levels)
-    reading = read(path, schema.sources, missing=missing, text=text, cases=True, **options)
+    reading = read(path, schema.sources, missing=missing, text=text, is_usual=is_usual, **options)
     for name in schema.sources:
         if fault := reading.faults.get(find_column(name, reading.table.columns, partly=False)):
             raise ValueError(fault)
@@ -118,8 +193,8 @@ def read_cases(
 
 
 def _choose_sheet(
-    sources: "dict[str, Worksheet] | dict[str, TextFile]",
-    marks: set[str],
+    sources: Mapping[str, Source],
+    marks: frozenset[str],
     header: int | None,
     sheet: str | int | None,
     wanted: Sequence[str],
@@ -131,6 +206,8 @@ def _choose_sheet(
         if not (name := (by_number | by_name).get(str(sheet).strip().casefold())):
             raise ValueError(f"There is no sheet {sheet!r}. There are {names}.")
         names = [name]
+    else:
+        names = [name for name in names if not sources[name].is_hidden]
     layouts = {
         name: find_layout(sources[name].head, marks, header, sources[name].separator == WHITESPACE)
         for name in names

@@ -10,27 +10,34 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import chardet
 import numpy as np
 import pandas as pd
-from charset_normalizer import from_path
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
+import python_calamine as calamine
 
-from manyfit.arrays import AnyArray
+from manyfit.arrays import AnyArray, Ints
+from manyfit.data.cells import looks_numeric
 from manyfit.data.names import text_of
-from manyfit.tables.cells import looks_numeric
 
 WHITESPACE = " "
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 MOST_COLUMNS = 20_000
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252", "cp1251", "gb18030", "cp932"]
+# Only lines beyond ASCII tell encodings apart, and numbers would drown them. UTF-16 stays whole.
+_TELLING = re.compile(
+    rb"(?s:\A(?:\xff\xfe|\xfe\xff).*)"
+    rb"|(?<![^\r\n])[^\r\n\x80-\xff]*+[\x80-\xff][^\r\n]*"
+)
+_FIGURES = re.compile(rb"[-\d.,;\t](?!\0)(?<!\0.)")
 _LARGE_BYTES = 2_000_000
-_HEAD_ROWS, _HEAD_CELLS = 300, 50_000
+_HEAD_ROWS, _HEAD_CELLS = 300, 10_000
 
 
 def _grid(rows: list[list[Any]]) -> AnyArray:
     width = max(map(len, rows), default=0)
     if width > MOST_COLUMNS:
         raise ValueError(f"It has {width:,} columns, and the limit is {MOST_COLUMNS:,}.")
-    rows = rows[: max(20, _HEAD_CELLS // max(width, 1))]
+    ends = np.cumsum([len(row) - row.count("") for row in rows])
+    rows = rows[: np.searchsorted(ends, _HEAD_CELLS) + 6]
     grid = np.full((len(rows), width), "", object)
     for cells, row in zip(grid, rows, strict=True):
         cells[: len(row)] = list(map(text_of, row))
@@ -40,18 +47,22 @@ def _grid(rows: list[list[Any]]) -> AnyArray:
 @dataclass(frozen=True)
 class Worksheet:
     cells: pd.DataFrame
+    columns: Ints  # of the sheet, from 0
+    is_hidden: bool
     separator = ""
+    encoding = None
 
     @cached_property
     def head(self) -> AnyArray:
-        return _grid(self.cells.head(_HEAD_ROWS).to_numpy(object).tolist())
+        return _grid(self.cells.head(_HEAD_ROWS).fillna("").to_numpy(object).tolist())
 
-    @property
-    def typed(self) -> list[str]:
+    def column_number(self, position: int) -> int:
+        return int(self.columns[position]) + 1
+
+    def typed(self, first_row: int) -> list[str]:
         """The first cells that were stored as text."""
-        return [
-            text_of(c) for c in self.cells.head(_HEAD_ROWS).to_numpy().ravel() if isinstance(c, str)
-        ]
+        cells = self.cells[first_row:_HEAD_ROWS].to_numpy().ravel().tolist()
+        return [text_of(cell) for cell in cells if isinstance(cell, str)]
 
     def body(
         self, first_row: int, decimal: str, blanks: dict[int, list[str]], text: list[int]
@@ -60,86 +71,110 @@ class Worksheet:
 
 
 def worksheets(path: Path) -> dict[str, Worksheet]:
-    merges = path.suffix.lower() != ".ods"
     try:
         with path.open("rb") as file:
-            book = CalamineWorkbook.from_filelike(file)
-            sheets = (book.get_sheet_by_name(n, load_merged_cells=merges) for n in book.sheet_names)
-            return {sheet.name: _worksheet(sheet) for sheet in sheets}
-    except CalamineError as error:
-        raise ValueError(f"It is not a readable workbook: {error}") from error
+            book = calamine.CalamineWorkbook.from_filelike(file)
+            return {
+                about.name: _worksheet(book, about)
+                for about in book.sheets_metadata
+                if about.typ == calamine.SheetTypeEnum.WorkSheet
+            }
+    except calamine.CalamineError as error:
+        if isinstance(error, calamine.PasswordError) or _ENCRYPTED in path.read_bytes():
+            raise ValueError("It is locked by a password. Save a copy without one.") from error
+        raise ValueError(f"It is damaged, or is not a workbook: {error}") from error
 
 
-def _worksheet(sheet: CalamineSheet) -> Worksheet:
+_ENCRYPTED = "EncryptedPackage".encode("utf-16-le")  # a stream's name in a locked xlsx file
+
+
+def _worksheet(book: calamine.CalamineWorkbook, about: calamine.SheetMetadata) -> Worksheet:
+    try:
+        sheet = book.get_sheet_by_name(about.name, load_merged_cells=True)
+        merges = sheet.merged_cell_ranges
+    except calamine.MergedCellsNotSupported:  # by ods
+        sheet, merges = book.get_sheet_by_name(about.name, load_merged_cells=False), []
     cells = np.array(sheet.to_python(skip_empty_area=False), object, ndmin=2)
     # A value merged down a column holds for each row. One merged across is a title.
-    for (top, left), (bottom, right) in sheet.merged_cell_ranges or []:
+    for (top, left), (bottom, right) in merges:
         if left == right and top < len(cells) and left < cells.shape[1]:
             cells[top : bottom + 1, left] = cells[top, left]
     cells[empty := cells == ""] = np.nan
     # A stray cell far to the right must not cost a column's work for each empty one before it.
     filled = ~empty.all(axis=0)
-    return Worksheet(pd.DataFrame(cells[:, filled | np.roll(filled, 1)], dtype=object))
+    own = np.flatnonzero(filled | np.roll(filled, 1))
+    is_hidden = about.visible != calamine.SheetVisibleEnum.Visible
+    return Worksheet(pd.DataFrame(cells[:, own], dtype=object), own, is_hidden)
 
 
 class TextFile:
-    def __init__(self, path: Path, separator: str | None) -> None:
-        # Numbers have no language to judge by, so the first encoding that decodes them is taken.
-        matches = from_path(path, cp_isolation=_ENCODINGS, threshold=np.inf)
-        match = min(matches, key=lambda found: _ENCODINGS.index(found.encoding), default=None)
-        if match is None:
-            raise ValueError("It is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
-        self.path, self.encoding = path, match.encoding
+    is_hidden = False
+
+    def __init__(self, path: Path, separator: str | None, encoding: str | None) -> None:
+        with path.open("rb") as file:
+            start = file.read(_LARGE_BYTES)
+        letters = _FIGURES.sub(b"", b" ".join([] if start.isascii() else _TELLING.findall(start)))
+        self.encoding = (
+            encoding or chardet.detect(letters, include_encodings=_ENCODINGS)["encoding"]
+        )
+        if self.encoding is None:
+            raise ValueError("It holds binary data, or text in an unusual encoding (`encoding=`).")
+        self.path = path
         with path.open(encoding=self.encoding) as file:
             lines = [line.lstrip("\ufeff") for line in islice(file, _HEAD_ROWS)]
         if any("\0" in line for line in lines):
-            raise ValueError("It holds binary data, not text.")
+            raise ValueError("It holds binary data, or text in an unusual encoding (`encoding=`).")
+        if lines and re.match(r"(?i)\s*<(\?xml|!doctype|html|table)", lines[0]):
+            raise ValueError(
+                "It is a web page or XML. Open it in a spreadsheet, and save it as xlsx."
+            )
         if lines and (stated := re.fullmatch(r'"?sep=(.)"?\n', lines[0])):  # Excel's own hint
             separator, lines[0] = separator or stated[1], "\n"
         self.separator = separator or max(
-            "\t;,|" + WHITESPACE, key=lambda s: _merit(_split(lines, s))
+            "\t;,|" + WHITESPACE, key=lambda s: _merit(_split(lines[-60:], s))
         )
         self._rows = _split(lines, self.separator)
         self.head = _grid(self._rows)
 
-    @property
-    def typed(self) -> list[str]:
-        return self.head.ravel().tolist()
+    def column_number(self, position: int) -> int:
+        return position + 1
+
+    def typed(self, first_row: int) -> list[str]:
+        return list(self.head[first_row:].ravel())
 
     def body(
         self, first_row: int, decimal: str, blanks: dict[int, list[str]], text: list[int]
     ) -> pd.DataFrame:
-        """Indexed by row of the file, from 0. `blanks` lists the marks for each numeric column.
-        The `text` columns stay as typed."""
+        """`blanks` lists the marks for each numeric column. The `text` columns stay as typed."""
+        width = max(map(len, self._rows[first_row:]), default=0) + 1  # One more shows an excess.
+        names = range(max(width, self.head.shape[1]))
         # A mark tells a row without values from an empty line, and among spaces holds a cell's
         # place. Only in a large file is it worth letting the parser turn marks into blanks.
-        if self.separator == WHITESPACE or self.path.stat().st_size < _LARGE_BYTES:
-            blanks = {}
-        width = max(map(len, self._rows[first_row:]), default=0) + 1  # One more shows an excess.
+        is_large = self.separator != WHITESPACE and self.path.stat().st_size >= _LARGE_BYTES
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("error", pd.errors.ParserWarning)
                 warnings.simplefilter("ignore", pd.errors.DtypeWarning)
-                cells = pd.read_csv(
+                return pd.read_csv(
                     self.path,
                     sep=r"\s+" if self.separator == WHITESPACE else self.separator,
                     decimal=decimal if decimal != self.separator else "\x1f",
                     encoding=self.encoding,
                     header=None,
-                    names=range(max(width, self.head.shape[1])),
+                    names=names,
                     index_col=False,
-                    dtype=dict.fromkeys(text, str),
+                    dtype=dict.fromkeys(text, str) or None,
                     skiprows=first_row,
                     skip_blank_lines=False,
                     skipinitialspace=True,
                     keep_default_na=False,
-                    na_values={
-                        i: ["", *blanks.get(i, ())] for i in range(max(width, self.head.shape[1]))
-                    },
+                    na_values={i: ["", *blanks.get(i, ())] for i in names} if is_large else [""],
                 )
         except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
             raise ValueError(f"Its rows do not line up: {str(error).strip()}") from error
-        return cells.set_axis(cells.index + first_row)
+
+
+Source = Worksheet | TextFile
 
 
 def _split(lines: list[str], separator: str) -> list[list[str]]:
@@ -155,9 +190,9 @@ def _merit(rows: list[list[str]]) -> tuple[bool, float]:
     """The right separator cuts most lines into equally many fields, and leaves numbers whole."""
     rows = [row for row in rows[-60:] if any(row)] or [[""]]
     width = Counter(map(len, rows)).most_common(1)[0][0]
-    cells = [text for row in rows for cell in row[:200] if (text := text_of(cell))] or [""]
+    cells = [text for row in rows for cell in row[:20] if (text := text_of(cell))] or [""]
     numeric = np.mean(list(map(looks_numeric, cells)))
-    leftovers = np.mean(["\t" in cell or ";" in cell for row in rows for cell in row[:200]])
+    leftovers = np.mean(["\t" in cell or ";" in cell for row in rows for cell in row[:20]])
     steady = np.mean([len(row) == width for row in rows])
     return bool(numeric > 0 and leftovers < 0.2), float(
         steady * (1 + numeric) + 0.5 * (width > 1) * (steady > 0.8)

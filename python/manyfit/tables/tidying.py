@@ -1,211 +1,167 @@
-"""From the cells under a header to a table of numbers and text."""
+"""From the cells under a header to a table of numbers, times and text."""
 
-import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from manyfit.arrays import Floats, Ints
-from manyfit.data.checks import as_frame
-from manyfit.data.columns import Missing, as_numbers, missing_codes
-from manyfit.data.names import MARKS, find_column, is_numeric, matches, text_of
-from manyfit.data.sequence import with_clock
-from manyfit.tables.cells import Spelling, looks_numeric
-from manyfit.tables.layout import UNIT, Layout
-from manyfit.tables.sources import WHITESPACE, TextFile, Worksheet
+from manyfit.arrays import Bools, Floats, Ints
+from manyfit.data.cells import NO_TEXT, Parsed, clear_mark, number_in, parse
+from manyfit.data.columns import marks_of
+from manyfit.data.names import MARKS, find_column, matches
+from manyfit.tables.layout import Layout
+from manyfit.tables.reading import Columns, Reading
+from manyfit.tables.sources import WHITESPACE, Source
 from manyfit.tables.trimming import foreign_rows
-from manyfit.words import rows_in_words
+from manyfit.words import listing, rows_in_words
 
-_CODE = re.compile(r"-?9{3,}(\.9+)?|-99(\.9+)?|-[1-9]00+")
-
-
-@dataclass(eq=False)
-class Reading:
-    table: pd.DataFrame
-    rows: Ints  # each row's id: its number in the file, from 1, or its position in a DataFrame
-    source: str
-    notes: list[str] = field(default_factory=list)
-    faults: dict[str, str] = field(default_factory=dict)  # by column: why it cannot be used
-    doubts: dict[str, str] = field(default_factory=dict)  # by column: what may be a missing code
+_VOTING_CELLS = 400
 
 
-def tidy(
-    source: Worksheet | TextFile,
-    layout: Layout,
-    spelling: Spelling,
-    marks: list[str],
-    text: Sequence[str],
-    cases: bool,
-) -> Reading:
-    codes = [spelling.number(m.replace(".", spelling.decimal)) for m in marks if looks_numeric(m)]
-    words = [mark for mark in marks if not looks_numeric(mark)]
-    named = {found for name in text for found in matches(name, list(layout.names.values()))}
+@dataclass(frozen=True)
+class Options:
+    missing: tuple[str, ...] = ()
+    decimal: str | None = None
+    text: Sequence[str] = ()
+    # For rows to predict: whether a model was trained on such values of a column.
+    is_usual: Callable[[str, Floats], bool] | None = None
+
+
+def tidy(source: Source, layout: Layout, options: Options) -> Reading:
+    named = {found for name in options.text for found in matches(name, list(layout.names.values()))}
     typed = [i for i, name in layout.names.items() if name in named]
-    blanks = {i: words for i in layout.numeric if i not in typed}
-    cells = source.body(layout.first_row, spelling.decimal, blanks, typed)
-    suffixes = {i: _take_unit(cells, i) for i in cells.columns if i not in layout.numeric}
-    sorted_cells = {int(i): spelling.sort(cells[i]) for i in cells.columns}
-    numbers = pd.DataFrame({i: parts[0] for i, parts in sorted_cells.items()}, copy=False)
-    texts = {i: parts[1] for i, parts in sorted_cells.items()}
-    stray = {i: t[~t.str.lower().isin(spelling.marks)] for i, t in texts.items()}
-    counts = {i: int(numbers[i].count()) for i in texts}
-
-    notes, positions = [], _own_columns(source, layout, numbers, stray)
-    numeric = [i for i in positions if counts[i] > len(stray[i]) or not len(stray[i])]
-    filled = numbers[positions].notna().any(axis=1)
-    for i in positions:
-        filled.loc[texts[i].index] = True
+    cells, parsed, mark = _parsed(source, layout, options, typed)
+    positions, beside = _own_columns(source, layout, parsed)
+    counts = {i: np.count_nonzero(~np.isnan(parsed[i].values)) for i in positions}
+    numeric = [i for i in positions if counts[i] > len(parsed[i].stray) or not len(parsed[i].stray)]
+    filled = _filled([parsed[i] for i in positions], len(cells))
     if not numeric or not filled.any():
         raise ValueError("No table of numbers was found.")
-    table = numbers[numeric] if filled.all() else numbers.loc[filled, numeric]
-    marks_in = (texts[i].index.difference(stray[i].index) for i in numeric)
-    own_texts = {i: stray[i] for i in positions}
-    if foreign := foreign_rows(table, own_texts, set().union(*marks_in), layout, cases):
-        notes.append(f"Left out as totals or notes: {rows_in_words([r + 1 for r in foreign])}.")
-        table = table.drop(index=foreign)
+    foreign = foreign_rows(parsed, positions, numeric, filled, layout, options.is_usual is not None)
+    filled[foreign] = False
+    at, numbers = np.flatnonzero(filled), layout.first_row + 1 + np.arange(len(cells))
+    if not len(at):
+        raise ValueError("No table of numbers was found.")
 
     names = _unique([layout.names.get(i, f"column {k}") for k, i in enumerate(positions, 1)])
-    as_text = {find_column(name, names) for name in text}
-    reading = Reading(pd.DataFrame(), table.index.to_numpy() + 1, "", notes)
-    columns = {}
+    as_text = {find_column(name, names) for name in options.text}
+    units = {name: layout.units.get(i, "") for i, name in zip(positions, names, strict=True)}
+    columns = Columns(numbers[at], options.missing, units)
     for i, name in zip(positions, names, strict=True):
-        bad = stray[i].drop(foreign, errors="ignore")
-        if i in numeric and name not in as_text and not len(bad):
-            columns[name] = _numbers(reading, name, table[i].to_numpy(), codes)
-            continue
-        # "None" or "-" may be a real level of a text column, such as no catalyst.
-        own = cells.loc[table.index, i].map(text_of).astype("str")
-        columns[name] = own.mask((own == "") | (own.str.startswith("#") & own.isin(MARKS))).array
-        if i in numeric and name not in as_text:
-            reading.faults[name] = _stray_text(name, bad.index[0] + 1, bad.iloc[0])
-    reading.table = pd.DataFrame(columns, copy=False)
-    units = {
-        name: suffixes.get(i) or layout.units.get(i)
-        for i, name in zip(positions, names, strict=True)
-    }
-    reading.table.attrs["units"] = {name: unit for name, unit in units.items() if unit}
-    if source.separator == WHITESPACE and isinstance(source, TextFile):
-        _check_alignment(cells.loc[table.index, positions[-1]])
+        own = parsed[i] if len(at) == len(cells) else _of_rows(parsed[i], at, filled)
+        if name in as_text:
+            columns.add_text(name, cells[i].iloc[at])
+        elif len(own.stray):
+            columns.add(name, cells[i].iloc[at], own)
+        else:
+            columns.add_numbers(name, own)
+    reading = columns.done()
+    if foreign:
+        reading.notes.append(
+            f"Left out as totals or notes: {rows_in_words(numbers[foreign].tolist())}."
+        )
+    if beside:
+        reading.notes.append(f"Left out as notes beside the table: columns {listing(beside)}.")
+    if mark == ",":
+        reading.notes.append("Commas are decimal marks.")
+    if source.separator == WHITESPACE and (short := cells[positions[-1]].iloc[at].isna()).any():
+        raise ValueError(
+            f"Row {numbers[at][short.argmax()]} has too few values, and spaces do not show which "
+            "is missing. Write NA there, or save the file with commas or tabs."
+        )
     return reading
 
 
-def from_frame(frame: Any, missing: Missing, text: Sequence[str]) -> Reading:
-    """A table that is already in memory, held to the rules for a file's columns."""
-    table, codes = with_clock(as_frame(frame)), (*MARKS, *missing_codes(missing))
-    as_text, columns = {find_column(name, table.columns) for name in text}, {}
-    reading = Reading(table, np.arange(len(table)), "a table")
-    for name, cells in table.reset_index(drop=True).items():
-        columns[name] = (
-            cells.map(text_of).astype("str").replace("", np.nan)
-            if name in as_text or not is_numeric(cells)
-            else cells
-        )
-        if name in as_text or not (is_numeric(cells) or pd.api.types.is_string_dtype(cells.dtype)):
+def _parsed(
+    source: Source, layout: Layout, options: Options, typed: list[int]
+) -> tuple[pd.DataFrame, dict[int, Parsed], str | None]:
+    """The cells, each column as numbers, and the file's decimal mark if anything shows it."""
+    marks = marks_of(options.missing)
+    words = [word for word in (*MARKS, *options.missing) if not number_in(word)]
+    blanks = {i: words for i in layout.numeric if i not in typed}
+    voting = [text for text in source.typed(layout.first_row) if "." in text or "," in text]
+    shown = options.decimal or clear_mark(map(number_in, voting[:_VOTING_CELLS]))
+    # Semicolons are there because commas are taken.
+    usual = "," if source.separator == ";" else "."
+
+    def by(mark: str) -> tuple[pd.DataFrame, dict[int, Parsed]]:
+        cells = source.body(layout.first_row, mark, blanks, typed)
+        return cells, {
+            int(i): parse(v, marks, mark, bool(options.decimal)) for i, v in cells.items()
+        }
+
+    cells, parsed = by(shown or usual)
+    if not shown:  # The first rows did not tell, but later ones may.
+        votes = Counter(own.mark for i, own in parsed.items() if own.mark and i in blanks)
+        if (shown := next(iter(dict(votes.most_common(1))), None)) not in (None, usual):
+            cells, parsed = by(str(shown))
+    for i in [] if shown else [i for i in blanks if i in parsed and parsed[i].doubtful]:
+        if "." in parsed[i].doubtful and usual == ".":
             continue
-        numbers, stray = as_numbers(cells, codes)
-        if not len(stray):
-            columns[name] = _numbers(reading, name, numbers.to_numpy(), [])
-        elif numbers.count() > len(stray):
-            reading.faults[name] = _stray_text(name, stray.index[0], stray.iloc[0])
-    reading.table = pd.DataFrame(columns)
-    reading.table.attrs["units"] = table.attrs.get("units", {})
-    return reading
+        both = parsed[i], parse(cells[i], marks, ".,".replace(usual, ""))
+        name = layout.names.get(i, "")
+        fitting = [own for own in both if options.is_usual and options.is_usual(name, own.values)]
+        if len(fitting) != 1:
+            raise ValueError(
+                f"The mark in {parsed[i].doubtful!r} could be a decimal mark or part off "
+                "thousands. Say which mark is the decimal one (`decimal=`)."
+            )
+        parsed[i] = fitting[0]
+    return cells, parsed, shown
 
 
-def _stray_text(name: str, row: int, cell: str) -> str:
-    return (
-        f"Column {name!r} holds numbers, but row {row} has {cell!r}. Mend the cell, or say that it "
-        "means no value (`missing=`), or keep the column as text (`text=`)."
-    )
+def _filled(columns: list[Parsed], rows: int) -> Bools:
+    filled = np.zeros(rows, bool)
+    for column in columns:
+        filled |= ~np.isnan(column.values)
+        if len(column.stray) or len(column.marked):
+            filled[[*column.stray.index, *column.marked]] = True
+        if filled.all():
+            break
+    return filled
 
 
-def _take_unit(cells: pd.DataFrame, i: int) -> str | None:
-    """Where every cell is a number with the same unit, as in "25 ml", leaves the numbers."""
-    filled = cells[i].dropna()
-    first = (
-        re.fullmatch(r"[-+\d.,]+ ?([^\d\s.,/:-].*)", text_of(filled.iloc[0]))
-        if len(filled)
-        else None
-    )
-    if not first or not UNIT.fullmatch(unit := first[1]):
-        return None
-    bare = filled.map(text_of).str.removesuffix(unit).str.strip()
-    if not bare.map(looks_numeric).all():
-        return None
-    cells[i] = bare
-    return unit
-
-
-def _numbers(reading: Reading, name: str, values: Floats, codes: list[float]) -> Floats:
-    if codes:
-        values = np.where(np.isin(values, codes), np.nan, values)
-    if np.isinf(values).any():
-        row = reading.rows[np.isinf(values).argmax()]
-        reading.faults[name] = f"Column {name!r} is infinite in row {row}. Mend or empty the cell."
-    elif code := _likely_code(values):
-        reading.doubts[name] = (
-            f"Column {name!r} has {code}, far from its other values. If that means no value, "
-            f"say so (`missing={code}`)."
-        )
-    return values
+def _of_rows(column: Parsed, at: Ints, kept: Bools) -> Parsed:
+    stray = column.stray[kept[column.stray.index]] if len(column.stray) else NO_TEXT
+    stray = stray.set_axis(np.searchsorted(at, stray.index)) if len(stray) else NO_TEXT
+    return column._replace(values=column.values[at], stray=stray)
 
 
 def _own_columns(
-    source: Worksheet | TextFile,
-    layout: Layout,
-    numbers: pd.DataFrame,
-    stray: dict[int, pd.Series],
-) -> list[int]:
-    """Those with a name, or filled like the table's. The rest are notes beside it."""
-    filled = {i: int(numbers[i].count()) + len(stray[i]) for i in stray}
-    full = [i for i, count in filled.items() if count and count >= max(filled.values()) / 2]
-    named = [i for i in filled if i in layout.names]
-    if named and source.separator in (",", WHITESPACE):
-        for i in filled:
-            if (
-                i > max(named)
-                and (row := numbers[i].first_valid_index()) is not None
-                and i - 1 in full
-            ):
-                raise ValueError(
-                    f"Row {int(row) + 1} has more numbers than the header has names. A name or a "
-                    "number may hold the separator: save the file with semicolons or tabs."
-                )
-    own = [i for i in filled if i in full or (i in named and filled[i])]
+    source: Source, layout: Layout, parsed: dict[int, Parsed]
+) -> tuple[list[int], list[int]]:
+    """Those with a name, or filled like the table's; and the numbers of the notes beside them."""
+    filled = {
+        i: np.count_nonzero(~np.isnan(own.values)) + len(own.stray) for i, own in parsed.items()
+    }
+    most, last = max(filled.values(), default=0), max(layout.names, default=-1)
+    full = {i for i, count in filled.items() if count and count >= most / 2}
+    for i in filled if layout.names and source.separator in (",", WHITESPACE) else ():
+        if i > last and i - 1 in full and (is_number := ~np.isnan(parsed[i].values)).any():
+            raise ValueError(
+                f"Row {layout.first_row + is_number.argmax() + 1} has more numbers than the header "
+                "has names. A name or a number may hold the separator: save the file with "
+                "semicolons or tabs."
+            )
+    own = [i for i in filled if i in full or (i in layout.names and filled[i])]
     # An empty column inside the table, or at its end, is a column yet to be filled in.
-    empty = [i for i in named if not filled[i] and own and own[0] <= i <= own[-1] + 1]
-    return sorted(own + empty)
-
-
-def _check_alignment(last_column: pd.Series) -> None:
-    if (short := last_column.isna().to_numpy()).any():
-        raise ValueError(
-            f"Row {last_column.index[short.argmax()] + 1} has too few values, and spaces do not "
-            "show which is missing. Write NA there, or save the file with commas or tabs."
-        )
-
-
-def _likely_code(values: Floats) -> str | None:
-    for end in (np.fmin.reduce(values), np.fmax.reduce(values)):
-        if _CODE.fullmatch(code := text_of(float(end))):
-            rest = values[(values != end) & ~np.isnan(values)]
-            if len(rest) > 4 and (
-                end < 0 <= rest.min() or np.abs(rest - end).min() > 2 * np.ptp(rest)
-            ):
-                return code
-    return None
+    empty = [i for i in layout.names if filled.get(i) == 0 and own and own[0] <= i <= own[-1] + 1]
+    beside = [
+        source.column_number(i)
+        for i in filled
+        if filled[i] and i not in full and i not in layout.names
+    ]
+    return sorted(own + empty), beside
 
 
 def _unique(names: list[str]) -> list[str]:
     seen: Counter[str] = Counter()
-    found = []
+    found, taken = [], set(names)
     for name in names:
         seen[name] += 1
-        while (numbered := f"{name} #{seen[name]}") in names:
+        while (numbered := f"{name} #{seen[name]}") in taken:
             seen[name] += 1
         found.append(name if seen[name] == 1 else numbered)
     return found

@@ -1,0 +1,175 @@
+"""Timestamps, and the column that puts a table's rows in time."""
+
+import re
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from pandas.tseries.api import guess_datetime_format
+
+from manyfit.arrays import Floats
+from manyfit.data.cells import HOURS, number_in
+from manyfit.data.names import is_numeric, plain, text_of
+
+STAMP = re.compile(
+    r"(?:[A-Za-z]{3,9},? )?"
+    r"(?:\d{4}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2(?:\d{4}|\d\d)"
+    r"|\d\d?[-/. ]+[A-Za-z]{3,9}[-/. ,]+\d{2,4}"
+    r"|[A-Za-z]{3,9}\.? \d\d?,? \d{4}|\d{4}年\d\d?月\d\d?日|(?:19|20)\d{6}(?=[ T_]\d\d))"
+    r"(?:[ T_,]+\d\d?[:.]?\d\d.*)?"
+)
+_CLOCK_NAME = re.compile(r"(?<![a-z])(date|datetime|time|timestamp|epoch|datum|zeit)(?![a-z])")
+_MOST_ODD_STAMPS = 20_000  # Each is parsed by itself.
+# Numbers that count time: (least, most, the unit or format, the origin)
+_COUNTS = (
+    (2e4, 8e4, "D", "1899-12-30"),
+    (3e8, 4e9, "s", "unix"),
+    (3e11, 4e12, "ms", "unix"),
+)
+
+
+class Clock(NamedTuple):
+    columns: tuple[str, ...]  # a timestamp, or a date and the time of day
+    times: pd.Series
+    direction: int  # 1 if oldest first, -1 if newest first, 0 if neither
+
+
+def as_times(column: pd.Series) -> tuple[pd.Series, str] | None:
+    """The timestamps in a column of them, and a note if day and month could be swapped."""
+    if column.dtype.kind == "M":
+        return column.dt.tz_convert(None) if column.dt.tz else column, ""
+    some = column.head(300).dropna().map(text_of)
+    if is_numeric(column) or not len(some) or some.map(STAMP.fullmatch).notna().mean() < 0.8:
+        return None
+    codes, cells = pd.factorize(column)
+    text = pd.Series(cells).astype("str").str.strip()
+    first = next(cell for cell in some if STAMP.fullmatch(cell))
+    if "年" in first:
+        text = text.str.replace("[年月]", "-", regex=True).str.replace("日", "")
+    text = text.str.replace(r" (\d\d)\.(\d\d)\.(\d\d)$", r" \1:\2:\3", regex=True)
+    orders = (False, True) if re.match(r"\d\d?[-/.]\d", first) else (False,)
+    readings = [_reading(text, day_first) for day_first in orders]
+
+    def merit(day_first: bool) -> tuple[float, ...]:
+        """The reading that fits most cells, sorts them best, and spans the least time."""
+        steps = _steps(readings[day_first])
+        usual = day_first == ("." in first[:3])
+        return len(steps), abs(np.sign(steps).sum()), -np.abs(steps).sum(), usual
+
+    best, note = max(orders, key=merit), ""
+    if readings[best].count() < 0.8 * len(text):
+        return None
+    if readings[0].count() == readings[-1].count() and not readings[0].equals(readings[-1]):
+        note = f"Dates such as {first!r} were read with the {'day' if best else 'month'} first."
+    return readings[best].reindex(codes).set_axis(column.index), note
+
+
+def _reading(text: pd.Series, day_first: bool) -> pd.Series:
+    """By the format of the first cell that is left, as long as some are: midnight may differ."""
+    times, left = pd.Series(pd.NaT, text.index, "datetime64[us]"), text
+    with warnings.catch_warnings(action="ignore"):
+        for _ in range(3):
+            guesses = (guess_datetime_format(cell, dayfirst=day_first) for cell in left.head(50))
+            form = next((f for f in guesses if f and _has_order(f, day_first)), None)
+            if form is None:
+                break
+            times[left.index] = _utc(pd.to_datetime(left, format=form, errors="coerce", utc=True))
+            left = text[times.isna()]
+        if 0 < len(left) <= _MOST_ODD_STAMPS:
+            odd = _utc(
+                pd.to_datetime(left, format="mixed", dayfirst=day_first, errors="coerce", utc=True)
+            )
+            # This parser swaps day and month where it must, which would hide the true order.
+            lead = pd.to_numeric(left.str.extract(r"^(\d\d?)[-/.]\d")[0])
+            times[left.index] = odd.where(
+                lead.isna() | (lead == (odd.dt.day if day_first else odd.dt.month))
+            )
+    return times
+
+
+def _has_order(form: str, day_first: bool) -> bool:
+    return not form.startswith("%m" if day_first else ("%d/%m", "%d-%m", "%d.%m"))
+
+
+def _utc(times: pd.Series) -> pd.Series:
+    return times.dt.tz_convert(None).dt.as_unit("us")
+
+
+def _steps(times: pd.Series) -> Floats:
+    return np.asarray(times.dropna().diff().dt.total_seconds().to_numpy()[1:])
+
+
+def _direction(times: pd.Series) -> int:
+    moves = np.sign((steps := _steps(times))[steps != 0])
+    return int(np.sign(moves.mean())) if len(moves) > 1 and abs(moves.mean()) > 0.9 else 0
+
+
+def stamps_in(name: str, column: pd.Series) -> pd.Series | None:
+    """Numbers are timestamps only under such a name, and of the size that a computer's have."""
+    if not is_numeric(column):
+        found = as_times(column)
+        return found[0] if found else None
+    if not _CLOCK_NAME.search(plain(name).replace("_", " ")) or column.nunique() < 3:
+        return None
+    low, high = column.min(), column.max()
+    if low >= 19_000_101 and high <= 21_001_231:
+        return pd.to_datetime(column, format="%Y%m%d", errors="coerce")
+    for least, most, unit, origin in _COUNTS:
+        if least <= low and high <= min(most, 1.2 * low):
+            return pd.to_datetime(column, unit=unit, origin=origin).dt.round("ms")
+    return None
+
+
+def _times_of_day(name: str, table: pd.DataFrame) -> pd.Series | None:
+    column = table[name]
+    if not is_numeric(column):
+        cells = column.head(20).dropna().map(lambda cell: text_of(cell).replace(".", ":", 2))
+        if not len(cells) or not all((n := number_in(c)) and n.note == HOURS for c in cells):
+            return None
+        found = {c: number_in(text_of(c).replace(".", ":", 2)) for c in column.dropna().unique()}
+        column = column.map({cell: n[0] for cell, n in found.items() if n}).astype(float)
+    elif name not in table.attrs.get("hours", ()):
+        return None
+    return pd.to_timedelta(column, "h").dt.round("ms") if column.max() <= 24 else None
+
+
+def clock_of(table: pd.DataFrame) -> Clock | None:
+    """The timestamps that are in order or, failing that, the first."""
+    columns = list(table.items())
+    if isinstance(table.index, pd.DatetimeIndex):
+        columns.insert(0, (table.index.name or "timestamp", table.index.to_series()))
+    stamps = {n: times for n, own in columns if (times := stamps_in(n, own)) is not None}
+    clocks = [Clock((name,), times, _direction(times)) for name, times in stamps.items()]
+    others = table.select_dtypes(exclude="number").columns.union(table.attrs.get("hours", []))
+    for name in (name for name in others if name in table and name not in stamps):
+        if (hours := _times_of_day(name, table)) is None:
+            continue
+        for date in [clock for clock in clocks if clock.times.duplicated().any()]:
+            times = date.times + hours.to_numpy()
+            if direction := _direction(times):
+                clocks.insert(0, Clock((*date.columns, name), times, direction))
+        # Without a date, a time that starts at 0:00 is the time since the start, and an input.
+        if (
+            not stamps
+            and hours.min() > pd.Timedelta(hours=1)
+            and hours.nunique() > 0.9 * len(hours)
+        ):
+            days = (hours.diff() < -pd.Timedelta(hours=12)).cumsum()
+            times = pd.Timestamp(0) + hours + pd.to_timedelta(days, "D")
+            clocks += [Clock((name,), times, 1)] * bool(times.dropna().is_monotonic_increasing)
+    return next((clock for clock in clocks if clock.direction), clocks[0] if clocks else None)
+
+
+def seconds_in(span: object, name: str) -> float:
+    """Of text such as "30min" or "2h", or of a timedelta."""
+    try:
+        is_bare = re.fullmatch(r"[\d.]*[1-9][\d.]*", str(span).strip())
+        seconds = np.nan if is_bare else pd.Timedelta(span).total_seconds()
+    except (ValueError, TypeError):
+        seconds = np.nan
+    if not seconds >= 0:
+        raise ValueError(
+            f"`{name}=` must be a time with its unit, such as 30min or 2h, not {span!r}."
+        )
+    return float(seconds)
