@@ -107,6 +107,11 @@ def test_percentages_have_one_scale():
         np.testing.assert_allclose(predicted(CASES / "percent_new.csv"), [191, 123, 243], rtol=0.03)
         new = pd.read_csv(CASES / "percent_new.csv")
         np.testing.assert_allclose(mf.load("m").predict(new), predicted(CASES / "percent_new.csv"))
+    for small in (table["solids"] * 3, table["solids"] / 10):  # under 1.5%, on either scale
+        model = fit(table.assign(solids=small), "viscosity").model
+        shown = small if small.max() > 0.1 else 100 * small
+        found = model.predict(table.assign(solids=shown.map("{:.4f}%".format)))
+        np.testing.assert_allclose(found, model.predict(table.assign(solids=small)))
     signed = fit(table.assign(solids=table["solids"].map("{:.0%}".format)), "viscosity")
     with pytest.raises(ValueError, match="trained in percent"):
         signed.model.predict(table.assign(solids=29))
@@ -130,14 +135,29 @@ def test_a_log_that_runs_backwards_is_put_in_order(name):
     "form",
     [
         *("%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S+00:00", "%Y/%m/%d %H:%M", "%Y%m%d %H:%M:%S"),
-        *("%d/%m/%Y %H:%M", "%m/%d/%Y %I:%M %p", "%d.%m.%Y %H:%M:%S", "%d.%m.%y %H:%M"),
+        *(
+            "%d/%m/%Y %H:%M",
+            "%m/%d/%Y %I:%M %p",
+            "%d.%m.%Y %H:%M:%S",
+            "%d.%m.%y %H:%M",
+            "%y/%m/%d %H:%M",
+        ),
         *("%d-%b-%Y %H:%M:%S", "%d-%b-%y %H:%M", "%b %d, %Y %H:%M", "%Y年%m月%d日 %H:%M"),
     ],
 )
 def test_timestamps_in_every_spelling(form):
     times = pd.date_range("2024-02-27", periods=30, freq="7h")
     table = pd.DataFrame({"when": times.strftime(form), "a": range(30)})
-    assert read_text(table.to_csv(index=False))["when"].tolist() == times.tolist()
+    assert (
+        read_text(table.to_csv(index=False))["when"].dt.tz_localize(None).tolist() == times.tolist()
+    )
+
+
+def test_a_long_log_has_the_same_times():
+    times = pd.date_range("2024-02-01", periods=30_000, freq="min")
+    table = pd.DataFrame({"when": times.strftime("%d.%m.%Y %H:%M"), "a": 1.5, "b": 2})
+    rows = table.to_csv(index=False).replace(" 00:00", "").split("\n", 1)
+    assert (read_text("\n".join([rows[0], ",-,-", rows[1]]))["when"] == times).all()
 
 
 def test_a_date_and_a_time_of_day_are_one_clock():
@@ -316,6 +336,55 @@ def test_lab_results_join_by_time_and_never_from_the_future():
     found = predicted("log.csv").to_numpy()[::-1]
     np.testing.assert_allclose(found[100::60], lab["y"], atol=0.01)
     assert np.isnan(found[:10]).all()
+
+
+def test_a_lab_joins_by_its_sampling_time_in_the_logs_zone():
+    log = plant().drop(columns="y").assign(time=pd.date_range("2024-01-20", periods=80, freq="h"))
+    lab = pd.DataFrame({"reported": log["time"] + pd.Timedelta("3h"), "sampled": log["time"]})
+    lab["y"] = plant()["y"]
+    assert fit(log, lab=lab, window="1h").model.training.x.sum() == pytest.approx(
+        log.iloc[:, :3].sum(axis=None)
+    )
+    with pytest.raises(ValueError, match="time zone"):
+        fit(log.assign(time=log["time"].dt.tz_localize("CET")), lab=lab, window="1h")
+
+
+def test_a_long_table_with_dates_times_and_states():
+    rows = [
+        f"{tag},2024-03-0{day},08:0{k},{value}"
+        for tag, value in (("TI1", 60), ("P1", "Running"))
+        for day in (5, 6)
+        for k in range(3)
+    ]
+    wide = read_text("\n".join(["Tag,Date,Time,Value", *rows]))
+    assert wide.iloc[-1].tolist() == [pd.Timestamp("2024-03-06 08:02"), 60, "Running"]
+    assert len(wide) == 6
+
+
+def test_cells_that_are_spelt_unlike_the_rest():
+    grades = read_text("steel,y\n304,1\n304L,2\n316,3\n316L,4\n")["steel"]
+    assert grades.tolist() == ["304", "304L", "316", "316L"]
+    assert read_text("cost,y\n$ 5,1\n$ -,2\n$ 3-,3\n")["cost"].tolist() == [5, 0, -3]
+    for text, cell in {
+        "TBD,3\n2,4\n5,7\n": "TBD",
+        "1:02:10,3\n45:10,4\n1:10:00,7\n": "45:10",
+    }.items():
+        with pytest.raises(ValueError, match=f"has '{cell}'"):
+            read_text("a,y\n" + text)
+
+
+@pytest.mark.parametrize(
+    ("above", "below"),
+    [("Total,12,80\n", ""), ("", "Total,12,21.7\n"), ("", "RSD %,72,40.8\nn,4,4\n")],
+)
+def test_other_summaries(above, below):
+    assert len(read_text(f"kind,a,b\n{above}x,1,10\ny,2,30\nx,6,20\ny,3,20\n{below}")) == 4
+
+
+def test_clock_times_that_run_backwards_are_put_in_order():
+    times = pd.date_range("2024-01-01 20:00", periods=80, freq="5min").strftime("%H:%M:%S")
+    plant().assign(time=times)[::-1].to_csv("t.csv", index=False)
+    assert fit("t.csv", lags=1).scores.equals(fit(plant(), lags=1).scores)
 
 
 def write_long(table, path):

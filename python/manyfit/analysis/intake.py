@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from manyfit.analysis.inputs import names_runs, restating, unfit_inputs
+from manyfit.data.columns import missing_codes
 from manyfit.data.names import find_columns, is_numeric
 from manyfit.data.sequence import time_order
 from manyfit.data.streams import sample_rows
@@ -38,7 +39,7 @@ def table_of(
         return read(Path(data), wanted, sheet, header=header, text=text, **options)
     if not hasattr(data, "columns") or sheet is not None or header is not None:
         raise ValueError("data must be a path, or a DataFrame with no options for files.")
-    return widened(from_frame(data, options["missing"], text))
+    return widened(from_frame(data, options["missing"], text), missing_codes(options["missing"]))
 
 
 def oldest_first(reading: Reading, by_time: bool) -> Reading:

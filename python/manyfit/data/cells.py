@@ -20,7 +20,7 @@ UNIT = re.compile(
 _PLAIN = re.compile(r"[-+]?\d+(\.\d+)?([eE][-+]?\d+)?")
 _CELL = re.compile(
     r"(?P<limit>[<>]=?|[≤≥])? ?(?P<open>\()?(?P<sign>[-+])?(?P<money>[$€£¥₹])? ?(?P<minus>-)?"
-    r"(?P<digits>[.,]?\d(?:[\d.,'’]| (?=\d{3}))*)(?P<power>[eE][-+]?\d+)?(?(open)\))"
+    r"(?P<digits>[.,]?\d(?:[\d.,'’]| (?=\d{3}))*)(?P<power>[eE][-+]?\d+)?(?(open)\))(?P<after>-$)?"
     r"(?P<spread> ?%? ?(?:±|\+/?-) ?\d[\d.,]*)? ?(?P<unit>[^\d\s.,/:+-].*)?"
 )
 _DIGITS = {
@@ -53,7 +53,7 @@ def number_in(text: str) -> Number | None:
         unit, limit = found["unit"] or found["money"] or "", found["limit"] or ""
         if unit and not UNIT.fullmatch(unit):
             return None
-        sign = -1 if "-" in (found["sign"], found["minus"]) or found["open"] else 1
+        sign = -1 if "-" in (found["sign"], found["minus"], found["after"]) or found["open"] else 1
         share = 0.5 if limit == "<" and sign > 0 else 1
         values = [
             sign * share * float(_bare(found["digits"], mark) + (found["power"] or ""))
@@ -64,6 +64,8 @@ def number_in(text: str) -> Number | None:
         note = HALVED if share < 1 else AT_LIMIT if limit else SPREAD if found["spread"] else ""
         unit = unit or "%" * ("%" in (found["spread"] or ""))
         return None if np.isnan(values).all() else Number(values[0], values[1], unit, note)
+    if found := re.fullmatch(r"([$€£¥₹]) ?-|- ?([$€£¥₹])", text):  # zero, in accounts
+        return Number(0.0, 0.0, found[1] or found[2])
     if found := _DURATION.fullmatch(text):
         days, hours, minutes, seconds = (float(part or 0) for part in found.groups()[:4])
         hours = hours % 12 + 12 * (found[5] == "P") if found[5] else hours
@@ -98,6 +100,7 @@ class Parsed(NamedTuple):
     mark: str | None = None  # the decimal mark, if the column's own cells show it
     doubtful: str = ""  # a cell that the other mark would read differently, if they do not
     is_fraction: bool = False  # Its cells had percent signs, and 29% became 0.29, as in a workbook.
+    times: pd.Series | None = None  # of a column of timestamps, whose `values` count seconds
 
 
 NO_TEXT = pd.Series(dtype="str")
@@ -120,13 +123,17 @@ def parse(
     units = pd.Series([n.unit if n else "" for n in numbers], dtype=object)
     unit = units[units != ""].mode().get(0, "")
     numbers = [n if n and n.unit in ("", unit) else None for n in numbers]
+    numbers = _of_one_kind(numbers, texts, unit)
     own = clear_mark(numbers)
     both = np.array([n[:2] if n else (np.nan, np.nan) for n in [*numbers, None]], np.float64)
     first, second = both.T if (mark if stated else own or mark) == "." else both.T[::-1]
     values = first if stated else np.where(np.isnan(first), second, first)
     is_fraction = unit == "%" and _to_fractions(values[:-1], (units == unit).to_numpy())
     is_stray = np.isnan(values) & ~is_mark & np.array([*map(bool, texts), False])
-    at, differs = np.flatnonzero(is_stray[codes]), np.flatnonzero(np.abs(first - second) > 0)
+    at, differs = (
+        np.flatnonzero(is_stray[codes]),
+        np.flatnonzero((first < second) | (first > second)),
+    )
     examples = {n.note: text for n, text in zip(numbers[::-1], texts[::-1], strict=True) if n}
     return Parsed(
         values[codes],
@@ -138,6 +145,21 @@ def parse(
         texts[differs[0]] if len(differs) and not own else "",
         is_fraction,
     )
+
+
+def _of_one_kind(numbers: list[Number | None], texts: list[str], unit: str) -> list[Number | None]:
+    """Without the cells that are spelt unlike the rest, where that may change their meaning."""
+    own = [text for number, text in zip(numbers, texts, strict=True) if number]
+    if any(number and number.note == HOURS for number in numbers):  # 45:10 beside 1:02:10
+        parts = max(text.count(":") for text in own)
+        return [
+            n if n and t.count(":") in (0, parts) else None
+            for n, t in zip(numbers, texts, strict=True)
+        ]
+    if unit.isalpha() and not all(text.endswith(unit) for text in own):  # 304L beside 304
+        odd = re.compile(rf".*\d{unit}")
+        return [None if odd.fullmatch(t) else n for n, t in zip(numbers, texts, strict=True)]
+    return numbers
 
 
 def _to_fractions(values: Floats, signed: Bools) -> bool:

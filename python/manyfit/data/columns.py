@@ -64,9 +64,12 @@ class Column(NamedTuple):
         if self.low is None or self.high is None or not (np.abs(values) > 0).any():
             return values
         size, usual = np.nanmax(np.abs(values)), max(abs(self.low), abs(self.high))
-        if is_fraction:
-            return values * 100 if usual > max(10 * size, 1.5) or (usual > 3 >= size) else values
-        if self.percent and size > max(10 * usual, 1):
+        if is_fraction and not self.percent:
+            # The scale that brings the values nearer to the middle of the training rows
+            middle, own = abs(self.fill or 0) or usual, np.nanmedian(np.abs(values[values != 0]))
+            is_inside = self.low <= np.nanmin(values) and size <= self.high
+            return values * 100 if middle > 10 * own and not (is_inside and usual <= 1) else values
+        if self.percent and not is_fraction and size > max(10 * usual, 1):
             raise ValueError(
                 f"{self.source or self.name!r} was trained in percent, where 29% is 0.29, but has "
                 f"{size:g}. Add the percent signs, or divide by 100."

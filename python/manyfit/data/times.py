@@ -9,7 +9,7 @@ import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
 from manyfit.arrays import Floats
-from manyfit.data.cells import HOURS, number_in
+from manyfit.data.cells import HOURS, Parsed, number_in
 from manyfit.data.names import is_numeric, plain, text_of
 
 STAMP = re.compile(
@@ -20,6 +20,8 @@ STAMP = re.compile(
     r"(?:[ T_,]+\d\d?[:.]?\d\d.*)?"
 )
 _CLOCK_NAME = re.compile(r"(?<![a-z])(date|datetime|time|timestamp|epoch|datum|zeit)(?![a-z])")
+_ZONE = re.compile(r":\d\d(\.\d+)? ?(Z|UTC|GMT|[-+]\d\d:?\d\d)$")
+_DOTTED_TIME = re.compile(r" (\d\d)\.(\d\d)\.(\d\d)$")
 _MOST_ODD_STAMPS = 20_000  # Each is parsed by itself.
 # Numbers that count time: (least, most, the unit or format, the origin)
 _COUNTS = (
@@ -31,38 +33,53 @@ _COUNTS = (
 
 class Clock(NamedTuple):
     columns: tuple[str, ...]  # a timestamp, or a date and the time of day
-    times: pd.Series
+    times: pd.Series  # in UTC, if they had a time zone
     direction: int  # 1 if oldest first, -1 if newest first, 0 if neither
 
 
 def as_times(column: pd.Series) -> tuple[pd.Series, str] | None:
     """The timestamps in a column of them, and a note if day and month could be swapped."""
     if column.dtype.kind == "M":
-        return column.dt.tz_convert(None) if column.dt.tz else column, ""
-    some = column.head(300).dropna().map(text_of)
-    if is_numeric(column) or not len(some) or some.map(STAMP.fullmatch).notna().mean() < 0.8:
+        return column, ""
+    if is_numeric(column):
         return None
-    codes, cells = pd.factorize(column)
-    text = pd.Series(cells).astype("str").str.strip()
+    some = column.head(300).dropna().map(text_of)
+    if not len(some) or some.map(STAMP.fullmatch).notna().mean() < 0.8:
+        return None
+    text = column.reset_index(drop=True).dropna().astype("str").str.strip()
     first = next(cell for cell in some if STAMP.fullmatch(cell))
     if "年" in first:
         text = text.str.replace("[年月]", "-", regex=True).str.replace("日", "")
-    text = text.str.replace(r" (\d\d)\.(\d\d)\.(\d\d)$", r" \1:\2:\3", regex=True)
+    if _DOTTED_TIME.search(first):
+        text = text.str.replace(_DOTTED_TIME.pattern, r" \1:\2:\3", regex=True)
     orders = (False, True) if re.match(r"\d\d?[-/.]\d", first) else (False,)
     readings = [_reading(text, day_first) for day_first in orders]
+    if re.match(r"\d\d[-/]\d\d[-/]\d\d(?!\d)", first):  # The year may come first, too.
+        readings.append(_reading("20" + text, False))
 
-    def merit(day_first: bool) -> tuple[float, ...]:
+    def merit(way: int) -> tuple[float, ...]:
         """The reading that fits most cells, sorts them best, and spans the least time."""
-        steps = _steps(readings[day_first])
-        usual = day_first == ("." in first[:3])
+        steps = _steps(readings[way])
+        usual = way == ("." in first[:3])
         return len(steps), abs(np.sign(steps).sum()), -np.abs(steps).sum(), usual
 
-    best, note = max(orders, key=merit), ""
+    best, note = max(range(len(readings)), key=merit), ""
     if readings[best].count() < 0.8 * len(text):
         return None
-    if readings[0].count() == readings[-1].count() and not readings[0].equals(readings[-1]):
-        note = f"Dates such as {first!r} were read with the {'day' if best else 'month'} first."
-    return readings[best].reindex(codes).set_axis(column.index), note
+    if any(r.count() == readings[best].count() and not r.equals(readings[best]) for r in readings):
+        note = f"Dates such as {first!r} were read with the {('month', 'day', 'year')[best]} first."
+    times = readings[best].reindex(range(len(column))).set_axis(column.index)
+    return times.dt.tz_localize("UTC") if _ZONE.search(first) else times, note
+
+
+def parse_times(column: pd.Series) -> Parsed | None:
+    if (found := as_times(column)) is None:
+        return None
+    times, note = found
+    at = np.flatnonzero(times.isna().to_numpy() & column.notna().to_numpy())
+    stray = column.iloc[at].map(text_of).astype("str").set_axis(at)
+    seconds = (times - times.min()).dt.total_seconds().to_numpy()
+    return Parsed(seconds, stray[stray != ""], notes=(note,) * bool(note), times=times)
 
 
 def _reading(text: pd.Series, day_first: bool) -> pd.Series:
@@ -74,7 +91,7 @@ def _reading(text: pd.Series, day_first: bool) -> pd.Series:
             form = next((f for f in guesses if f and _has_order(f, day_first)), None)
             if form is None:
                 break
-            times[left.index] = _utc(pd.to_datetime(left, format=form, errors="coerce", utc=True))
+            times = times.fillna(_by_format(left, form))
             left = text[times.isna()]
         if 0 < len(left) <= _MOST_ODD_STAMPS:
             odd = _utc(
@@ -86,6 +103,15 @@ def _reading(text: pd.Series, day_first: bool) -> pd.Series:
                 lead.isna() | (lead == (odd.dt.day if day_first else odd.dt.month))
             )
     return times
+
+
+def _by_format(text: pd.Series, form: str) -> pd.Series:
+    if len(text) < _MOST_ODD_STAMPS or re.search("%[^dmYHMS]", form):
+        return _utc(pd.to_datetime(text, format=form, errors="coerce", utc=True))
+    from pyarrow import array, compute  # Many times as fast, for the formats that it knows.
+
+    found = compute.strptime(array(text), form, "us", error_is_null=True)
+    return pd.Series(found.to_numpy(zero_copy_only=False), text.index)
 
 
 def _has_order(form: str, day_first: bool) -> bool:
@@ -109,7 +135,7 @@ def stamps_in(name: str, column: pd.Series) -> pd.Series | None:
     """Numbers are timestamps only under such a name, and of the size that a computer's have."""
     if not is_numeric(column):
         found = as_times(column)
-        return found[0] if found else None
+        return found and (found[0].dt.tz_convert(None) if found[0].dt.tz else found[0])
     if not _CLOCK_NAME.search(plain(name).replace("_", " ")) or column.nunique() < 3:
         return None
     low, high = column.min(), column.max()
@@ -147,17 +173,17 @@ def clock_of(table: pd.DataFrame) -> Clock | None:
             continue
         for date in [clock for clock in clocks if clock.times.duplicated().any()]:
             times = date.times + hours.to_numpy()
-            if direction := _direction(times):
+            if (direction := _direction(times)) or plain(name) in ("time", "zeit", "uhrzeit"):
                 clocks.insert(0, Clock((*date.columns, name), times, direction))
-        # Without a date, a time that starts at 0:00 is the time since the start, and an input.
-        if (
-            not stamps
-            and hours.min() > pd.Timedelta(hours=1)
-            and hours.nunique() > 0.9 * len(hours)
-        ):
-            days = (hours.diff() < -pd.Timedelta(hours=12)).cumsum()
+        if stamps or hours.nunique() <= 0.9 * len(hours):
+            continue
+        for sense in (1, -1):
+            days = sense * (sense * hours.diff() < -pd.Timedelta(hours=12)).cumsum()
             times = pd.Timestamp(0) + hours + pd.to_timedelta(days, "D")
-            clocks += [Clock((name,), times, 1)] * bool(times.dropna().is_monotonic_increasing)
+            # A time that starts at 0:00 is the time since the start, and an input.
+            is_elapsed = sense > 0 and hours.iloc[0] <= pd.Timedelta(hours=1)
+            if times.dropna()[::sense].is_monotonic_increasing and not is_elapsed:
+                clocks.append(Clock((name,), times, sense))
     return next((clock for clock in clocks if clock.direction), clocks[0] if clocks else None)
 
 

@@ -1,12 +1,14 @@
 """A plant historian's exports: long tables of tags, and lab results that join them by time."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from manyfit.data.names import is_numeric, plain
+from manyfit.data.columns import as_numbers
+from manyfit.data.names import plain
 from manyfit.data.sequence import averaged
 from manyfit.data.times import Clock, clock_of
 from manyfit.tables.reading import Reading, from_frame
@@ -19,7 +21,7 @@ _QUALITY = re.compile(r"valid|quality|status")
 _MOST_CELLS = 200_000_000
 
 
-def widened(reading: Reading) -> Reading:
+def widened(reading: Reading, codes: Sequence[str]) -> Reading:
     """A table with a row per tag and time gets a column per tag. Any other stays as it is."""
     table = reading.table
     names = {name: plain(name) for name in table} if table.shape[1] < 12 else {}
@@ -31,12 +33,18 @@ def widened(reading: Reading) -> Reading:
     ]
     if len(values) != 1 or not tags or (clock := clock_of(table)) is None:
         return reading
-    if fault := reading.faults.get(values[0]):
-        raise ValueError(fault)
-    long = pd.DataFrame({"tag": table[tags[0]], "time": clock.times, "value": table[values[0]]})
-    long = long.assign(row=reading.rows).dropna(subset=["tag", "time"])
-    if not is_numeric(long["value"]) or not 1 < (count := long["tag"].nunique()) <= len(long) / 2:
+    parsed = as_numbers(table[values[0]], codes)
+    long = pd.DataFrame({"tag": table[tags[0]], "time": clock.times, "value": parsed.values})
+    long = long.assign(text=parsed.stray, row=reading.rows).dropna(subset=["tag", "time"])
+    if long["value"].isna().all() or not 1 < (count := long["tag"].nunique()) <= len(long) / 2:
         return reading
+    kinds = long.groupby("tag")[["value", "text"]].count() > 0
+    if (mixed := long["text"].notna() & long["tag"].map(kinds["value"])).any():
+        tag, _, _, text, row = long[mixed].iloc[0]
+        raise ValueError(
+            f"Tag {tag!r} holds numbers, but row {row} has {text!r}. Mend the cell, or say that it "
+            "means no value (`missing=`)."
+        )
     notes = [f"Each of the {count} tags in {tags[0]!r} became a column."]
     for name in (name for name, words in names.items() if _QUALITY.search(words)):
         flag = table[name][long.index]
@@ -57,7 +65,10 @@ def widened(reading: Reading) -> Reading:
         raise ValueError(
             f"Its {count:,} tags would fill over {_MOST_CELLS:,} cells or {MOST_COLUMNS:,} columns."
         )
-    wide = long.groupby(["time", "tag"])["value"].mean().unstack()[long["tag"].unique()]
+    cells = long.groupby(["time", "tag"])
+    wide, states = cells["value"].mean().unstack()[long["tag"].unique()], kinds.index[kinds["text"]]
+    if len(states):  # such as Running and Stopped
+        wide = wide.assign(**cells["text"].last().unstack()[states])
     found = from_frame(wide.rename_axis(index=clock.columns[0], columns=None), None, ())
     rows = long.groupby("time")["row"].min().to_numpy()
     return replace(
@@ -76,6 +87,16 @@ def joined(
     """A row per lab result, with the log's means over the window that ended a dead time before it.
     Also the lab's own columns, which the plant does not know in time."""
     times, own = _clock(log), _clock(lab)
+    # A sample is taken before it is received or reported.
+    for name in lab.table.select_dtypes(["datetime", "datetimetz"]):
+        other = clock_of(lab.table[[name]])
+        if other and len(own.columns) == 1 and (other.times < own.times).mean() > 0.5:
+            own = other if (other.times != other.times.dt.normalize()).any() else own
+    zones = [
+        getattr(r.table[c.columns[0]].dtype, "tz", None) for r, c in ((log, times), (lab, own))
+    ]
+    if (zones[0] is None) != (zones[1] is None):
+        raise ValueError("The times of one file have a time zone, and the other's have none.")
     results = [name for name in lab.table if name not in own.columns]
     if both := [name for name in results if name in log.table]:
         raise ValueError(f"Both files have a column {both[0]!r}. Rename one of them.")
@@ -95,7 +116,8 @@ def joined(
         *log.notes,
         *lab.notes,
         f"Each lab result has the log's means over {window / 60:g} min, ending "
-        f"{dead_time / 60:g} min before it. Rows are numbered as in {lab.source}.",
+        f"{dead_time / 60:g} min before its {own.columns[0]!r}. "
+        f"Rows are numbered as in {lab.source}.",
     ]
     if is_empty.any():
         notes.append(

@@ -46,6 +46,8 @@ def find_layout(
         return None
     first = int(is_data.argmax())
     while first and filled[first - 1, core].any() and not words[first - 1]:  # rows of gaps
+        if set(head[first - 1]) <= {"", "-"}:  # but for a row of units, each "none"
+            break
         first -= 1
     used = filled[is_data].mean(axis=0) >= 0.5
 
@@ -53,6 +55,10 @@ def find_layout(
     if spaced:  # Among spaces, only a line with a word for each column can be matched to them.
         above = above & (above.sum(axis=1, keepdims=True) == used.sum())
     rows = _header_rows(above, used)
+    # A first row with a word among its numbers is data, and no second row of names.
+    is_mixed = len(rows) > 1 and rows[-1] == first - 1 and not numbers[rows[:-1]].any()
+    if is_mixed and numbers[first - 1] >= max(1, words[first - 1]) and "1" not in head[first - 1]:
+        first = rows.pop()
     if header is not None:
         if header > len(head):
             raise ValueError(f"`header={header}` is past the rows where a table can start.")

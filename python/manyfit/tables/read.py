@@ -103,7 +103,7 @@ def read(
                 else {"": TextFile(path, separator, encoding)}
             )
             reading = _cells(sources, path.name, header, sheet, wanted, options)
-        reading = widened(reading)
+        reading = widened(reading, options.missing)
         _refuse_rows(reading, wanted)
     except (UnicodeError, LookupError) as error:
         if not isinstance(error, UnicodeError) and type(error) is not LookupError:

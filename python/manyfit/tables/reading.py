@@ -13,7 +13,8 @@ from manyfit.data.cells import HOURS, Parsed, without_codes
 from manyfit.data.checks import as_frame
 from manyfit.data.columns import Missing, as_numbers, missing_codes
 from manyfit.data.names import MARKS, find_column, is_numeric, text_of
-from manyfit.data.times import as_times
+from manyfit.data.times import parse_times
+from manyfit.words import rows_in_words
 
 _CODE = re.compile(r"-?9{3,}(\.9+)?|-99(\.9+)?|-[1-9]00+")
 
@@ -71,13 +72,17 @@ class Columns:
         self._columns[name] = pd.array(kept, "str")[codes]
 
     def add(self, name: str, cells: pd.Series, parsed: Parsed) -> None:
-        """Numbers if most of its cells are; else timestamps or text."""
+        """Timestamps, or numbers if most of its cells are, or else text."""
+        if parsed.times is not None:
+            self._columns[name] = parsed.times.array
+            self.reading.notes += [f"{name}: {note}" for note in parsed.notes]
+            if rows := self.reading.rows[parsed.stray.index].tolist():
+                self.reading.notes.append(
+                    f"{name}: No time could be read in {rows_in_words(rows)}."
+                )
+            return None
         if not len(parsed.stray):
             return self.add_numbers(name, parsed)
-        if found := as_times(cells):
-            self._columns[name] = found[0].array
-            self.reading.notes += [f"{name}: {found[1]}"] * bool(found[1])
-            return None
         if np.count_nonzero(~np.isnan(parsed.values)) > len(parsed.stray):
             row, cell = self.reading.rows[parsed.stray.index[0]], parsed.stray.iloc[0]
             self.reading.faults[name] = (
@@ -106,7 +111,7 @@ def from_frame(frame: Any, missing: Missing, text: Sequence[str], first_row: int
         if name in as_text or isinstance(cells.dtype, pd.CategoricalDtype):
             columns.add_text(name, cells)
             continue
-        parsed = as_numbers(cells, codes)
+        parsed = parse_times(cells) or as_numbers(cells, codes)
         if is_numeric(cells):
             notes = (HOURS.format("1:30"),) * (name in attrs.get("hours", ()))
             parsed = parsed._replace(is_fraction=name in attrs.get("fractions", ()), notes=notes)

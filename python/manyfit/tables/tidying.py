@@ -11,6 +11,7 @@ from manyfit.arrays import Bools, Floats, Ints
 from manyfit.data.cells import NO_TEXT, Parsed, clear_mark, number_in, parse
 from manyfit.data.columns import marks_of
 from manyfit.data.names import MARKS, find_column, matches
+from manyfit.data.times import parse_times
 from manyfit.tables.layout import Layout
 from manyfit.tables.reading import Columns, Reading
 from manyfit.tables.sources import WHITESPACE, Source
@@ -53,7 +54,7 @@ def tidy(source: Source, layout: Layout, options: Options) -> Reading:
         own = parsed[i] if len(at) == len(cells) else _of_rows(parsed[i], at, filled)
         if name in as_text:
             columns.add_text(name, cells[i].iloc[at])
-        elif len(own.stray):
+        elif len(own.stray) or own.times is not None:
             columns.add(name, cells[i].iloc[at], own)
         else:
             columns.add_numbers(name, own)
@@ -89,7 +90,8 @@ def _parsed(
     def by(mark: str) -> tuple[pd.DataFrame, dict[int, Parsed]]:
         cells = source.body(layout.first_row, mark, blanks, typed)
         return cells, {
-            int(i): parse(v, marks, mark, bool(options.decimal)) for i, v in cells.items()
+            int(i): parse_times(v) or parse(v, marks, mark, bool(options.decimal))
+            for i, v in cells.items()
         }
 
     cells, parsed = by(shown or usual)
@@ -117,7 +119,7 @@ def _filled(columns: list[Parsed], rows: int) -> Bools:
     for column in columns:
         filled |= ~np.isnan(column.values)
         if len(column.stray) or len(column.marked):
-            filled[[*column.stray.index, *column.marked]] = True
+            filled[column.stray.index] = filled[np.asarray(column.marked, int)] = True
         if filled.all():
             break
     return filled
@@ -126,7 +128,8 @@ def _filled(columns: list[Parsed], rows: int) -> Bools:
 def _of_rows(column: Parsed, at: Ints, kept: Bools) -> Parsed:
     stray = column.stray[kept[column.stray.index]] if len(column.stray) else NO_TEXT
     stray = stray.set_axis(np.searchsorted(at, stray.index)) if len(stray) else NO_TEXT
-    return column._replace(values=column.values[at], stray=stray)
+    times = None if column.times is None else column.times.iloc[at]
+    return column._replace(values=column.values[at], stray=stray, times=times)
 
 
 def _own_columns(

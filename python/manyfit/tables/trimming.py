@@ -14,7 +14,7 @@ from manyfit.tables.layout import Layout
 
 _SUMMARY = re.compile(
     r"(?i)(?:grand |sub-? ?)?(?:totals?|sum|summe|gesamt|mean|average|avg|mittelwert|median|min|max"
-    r"|minimum|maximum|std|stdev|st\.? ?dev|standard dev\w*|sd|count|n)\b(?![-_ ]?\d)"
+    r"|minimum|maximum|std|stdev|st\.? ?dev|standard dev\w*|sd|rsd|cv|count|n)\b(?![-_ ]?\d)"
 )
 _MOST_SUMMED_ROWS = 100_000  # Nobody adds formulas to a longer table, but for a labelled total.
 _MOST_FOOTER_ROWS, _MOST_LABELS, _MOST_COLUMNS = 30, 1000, 40
@@ -52,11 +52,14 @@ def foreign_rows(
         table = np.column_stack(
             [c for c in columns if not np.isnan(c).all()][:_MOST_COLUMNS] or columns[:1]
         )
+        is_label = np.isin(np.arange(len(table)), list(labelled))
         start = 0  # of the rows since the last summary
         for row in sorted(candidates):
             if not is_data[row]:
                 continue
             since = [table[first:row][is_data[first:row]] for first in {start, 0}]
+            if row in rows[:3] and row in labelled:  # It may stand above its rows.
+                since.append(table[row + 1 :][(is_data & ~is_label)[row + 1 :]])
             if any(_summarises(table[row], above, row in labelled, cases) for above in since):
                 is_data[row], start = False, row + 1
     return [int(row) for row in np.flatnonzero(filled & ~is_data)]
@@ -120,11 +123,17 @@ def _summarises(row: Floats, above: Floats, labelled: bool, cases: bool) -> bool
             np.nanmax(above, axis=0),
         ]
         counts, squares = (~np.isnan(above)).sum(axis=0), np.nansum((above - mean) ** 2, axis=0)
-        found += [counts, np.sqrt(squares / counts), np.sqrt(squares / np.maximum(counts - 1, 1))]
+        found += [
+            counts,
+            np.sqrt(squares / counts),
+            sd := np.sqrt(squares / np.maximum(counts - 1, 1)),
+        ]
+        found.append(100 * sd / np.where(mean == 0, np.inf, mean))
     shown = [next((d for d in range(7) if round(value, d) == value), 7) for value in row.tolist()]
     rounding = np.minimum(0.51 * 10.0 ** -np.array(shown), 0.02 * np.abs(row))
     fits = np.abs(np.array(found) - row) <= np.maximum(rounding, 1e-4 * np.abs(row))
     # A labelled row may mix its statistics: a sum of the masses, and a mean of the temperatures.
-    return bool(
-        fits.all(axis=1).any() or (labelled and fits[:2].any(axis=0).mean() > 0.7 and len(row) > 1)
+    has_sum = (np.abs(sums - row) <= np.maximum(rounding, 1e-4 * np.abs(row))) & (
+        np.abs(row) > 1.5 * largest
     )
+    return bool(fits.all(axis=1).any() or (labelled and has_sum.any()))
