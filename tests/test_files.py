@@ -71,6 +71,25 @@ def test_a_total_needs_its_values_and_is_reported():
     assert (len(table), table.attrs["notes"]) == (4, ["Left out as totals or notes: rows 6, 7, 8."])
 
 
+@pytest.mark.parametrize(
+    "levels", [["Y", "N"], ["Min", "Average", "Max"], ["Normal", "Total reflux"]]
+)
+def test_a_level_that_sounds_like_a_summary_loses_no_row(levels):
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        table = pd.DataFrame(rng.integers(1, 6, (60, 1 + seed % 2))).add_prefix("x")
+        assert len(read_text(table.assign(mode=rng.choice(levels, 60)).to_csv(index=False))) == 60
+
+
+def test_means_under_each_set_of_replicates():
+    rows = []
+    for heat, values in enumerate(np.random.default_rng(0).normal(10, 1, (8, 3)).round(2)):
+        rows += [("rep", heat, value) for value in values]
+        rows += [("Mean", heat, values.mean().round(3)), ("SD", heat, values.std(ddof=1).round(3))]
+    table = read_text(pd.DataFrame(rows, columns=["kind", "heat", "y"]).to_csv(index=False))
+    assert table["kind"].tolist() == ["rep"] * 24
+
+
 def test_a_row_with_no_input_never_trains():
     table = plant()
     table.iloc[5, :3] = np.nan

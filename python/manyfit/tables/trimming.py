@@ -4,6 +4,8 @@ Rows go by their positions under the header. One with numbers must show in them 
 """
 
 import re
+from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -12,12 +14,21 @@ from manyfit.arrays import Bools, Floats, Ints
 from manyfit.data.cells import Parsed
 from manyfit.tables.layout import Layout
 
-_SUMMARY = re.compile(
-    r"(?i)(?:grand |sub-? ?)?(?:totals?|sum|summe|gesamt|mean|average|avg|mittelwert|median|min|max"
-    r"|minimum|maximum|std|stdev|st\.? ?dev|standard dev\w*|sd|rsd|cv|count|n)\b(?![-_ ]?\d)"
-)
+# What a label may say, and the statistics that its row must then hold
+_LABELS = {
+    r"(grand |sub-? ?)?(totals?|sum|summe|gesamt)": ("sum",),
+    "mean|average|avg|mittelwert": ("mean",),
+    "median": ("median",),
+    "min|minimum": ("min",),
+    "max|maximum": ("max",),
+    r"std|stdev|st\.? ?dev|standard dev\w*|sd": ("sd", "sd of all"),
+    "rsd|cv": ("rsd",),
+    "count|n": ("count",),
+}
+_LABEL = re.compile(rf"(?i)({'|'.join(_LABELS)})\b(?![-_ ]?\d)")
+_UNLABELLED = ("sum", "mean", "min", "max")
 _MOST_SUMMED_ROWS = 100_000  # Nobody adds formulas to a longer table, but for a labelled total.
-_MOST_FOOTER_ROWS, _MOST_LABELS, _MOST_COLUMNS = 30, 1000, 40
+_MOST_FOOTER_ROWS, _MOST_COLUMNS, _MOST_WORDINGS = 30, 40, 300
 
 
 def foreign_rows(
@@ -38,37 +49,64 @@ def foreign_rows(
     marked = {int(row) for i in numeric for row in parsed[i].marked}
     is_data[_wordy(columns, {i: texts[i] for i in numeric if i in texts}, layout)] = False
     is_data[_trailing(columns, footer, rows, marked)] = False
-    labelled = {row for text in texts.values() for row in _labels(text)}
-    recent = np.array([column[rows[-200:]] for column in columns]).T
-    typical = np.fmax.reduce(np.abs(recent[: max(1, len(recent) - len(footer))]), axis=0)
-    last = recent[len(recent) - len(footer) :]
-    # Without a label, a summary lacks its first cell or is larger than the rows.
-    candidates = labelled | set(
-        footer[np.isnan(last).any(axis=1) | (np.abs(last) > 1.5 * typical).any(axis=1)].tolist()
-    )
+    labels = [each for text in texts.values() for each in _labels(text)][-_MOST_WORDINGS:]
+    labels = [(names, at) for names, at in labels if not cases or names == ("sum",)]
     if len(rows) > _MOST_SUMMED_ROWS:
-        candidates = labelled & set(footer.tolist())
-    if candidates:
-        table = np.column_stack(
-            [c for c in columns if not np.isnan(c).all()][:_MOST_COLUMNS] or columns[:1]
-        )
-        is_label = np.isin(np.arange(len(table)), list(labelled))
-        start = 0  # of the rows since the last summary
-        for row in sorted(candidates):
-            if not is_data[row]:
-                continue
-            since = [table[first:row][is_data[first:row]] for first in {start, 0}]
-            if row in rows[:3] and row in labelled:  # It may stand above its rows.
-                since.append(table[row + 1 :][(is_data & ~is_label)[row + 1 :]])
-            if any(_summarises(table[row], above, row in labelled, cases) for above in since):
-                is_data[row], start = False, row + 1
+        labels = [(names, at) for names, at in labels if at[0] >= footer[0]]
+    bare = [] if cases or len(rows) > _MOST_SUMMED_ROWS else _odd(columns, footer, rows)
+    if labels or bare:
+        some = [column for column in columns if not np.isnan(column).all()] or columns
+        table = np.column_stack(some[:_MOST_COLUMNS])
+        table[~(np.abs(table) < 1e150)] = np.nan  # Its column is refused later, by name.
+        is_data &= ~_summaries(table, is_data, labels, bare)
     return [int(row) for row in np.flatnonzero(filled & ~is_data)]
 
 
-def _labels(text: pd.Series) -> list[int]:
+def _labels(text: pd.Series) -> Iterator[tuple[tuple[str, ...], Ints]]:
+    """For each wording of a label: the statistics that it names, and its rows."""
     codes, cells = pd.factorize(text)
-    is_label = np.array([bool(_SUMMARY.match(cell)) for cell in cells.tolist()])
-    return list(text.index[is_label[codes]][-_MOST_LABELS:])
+    for code, cell in enumerate(cells.tolist()):
+        if found := _LABEL.match(cell):
+            names = next(v for k, v in _LABELS.items() if re.fullmatch(k, found[1], re.IGNORECASE))
+            yield names, text.index.to_numpy()[codes == code]
+
+
+def _odd(columns: list[Floats], footer: Ints, rows: Ints) -> list[int]:
+    """The last rows that lack a cell, or are larger than those before them."""
+    recent = np.array([column[rows[-200:]] for column in columns]).T
+    before, last = np.split(recent, [len(recent) - len(footer)])
+    is_large = np.abs(last) > 1.5 * np.fmax.reduce(np.abs(before), axis=0)
+    return [int(row) for row in footer[(np.isnan(last) | is_large).any(axis=1)]]
+
+
+def _summaries(
+    table: Floats, is_data: Bools, labels: list[tuple[tuple[str, ...], Ints]], bare: list[int]
+) -> Bools:
+    """A wording marks summaries only if each of its rows is one. Otherwise it is a level."""
+    found, is_plain = np.zeros(len(table), bool), is_data.copy()
+    for _, at in labels:
+        is_plain[at] = False
+
+    def stretches(row: int, before: int) -> Iterator[Floats]:
+        """Since the same label, since any label, all above, and all below."""
+        last_plain = np.flatnonzero(is_plain[:row])[-1:].sum()
+        last_label = np.flatnonzero((is_data & ~is_plain)[:last_plain])[-1:]
+        for first in {before + 1, *(last_label + 1), 0}:
+            yield table[first:row][is_plain[first:row]]
+        yield table[:row][(is_data & ~found)[:row]]
+        if not is_plain[:row].any():
+            yield table[row:][is_plain[row:]]
+
+    for names, at in sorted(labels, key=lambda label: label[1][-1]):
+        found[at] |= all(
+            any(_holds(table[row], above, names, True) for above in stretches(row, before))
+            for before, row in pairwise([-1, *at])
+        )
+    for row in bare:
+        # A real run may sit at the centre or at a corner, but it would have its number.
+        names = _UNLABELLED if np.isnan(table[row, 0]) else ("sum",)
+        found[row] |= _holds(table[row], table[:row][(is_data & ~found)[:row]], names, False)
+    return found
 
 
 def _wordy(columns: list[Floats], texts: dict[int, pd.Series], layout: Layout) -> Ints:
@@ -100,40 +138,33 @@ def _trailing(columns: list[Floats], footer: Ints, rows: Ints, marked: set[int])
     return footer[:0]
 
 
-def _summarises(row: Floats, above: Floats, labelled: bool, cases: bool) -> bool:
-    """Whether its numbers are one statistic of the rows above, to the digits that it shows."""
-    present = ~np.isnan(row)
-    # A real run may sit at the centre or at a corner, but it would have its number.
-    may_be_any = not cases and (labelled or not present[0]) and len(above) > 2
-    if len(above) < 2 or not present.any() or (cases and not labelled):
+def _holds(row: Floats, above: Floats, names: tuple[str, ...], labelled: bool) -> bool:
+    """Whether its numbers are one of these statistics of `above`, to the digits that it shows."""
+    present = ~np.isnan(row) & ~np.isnan(above).all(axis=0)
+    if len(above) < 3 - labelled or not present.any():
         return False
     row, above = row[present], above[:, present]
-    if np.isnan(above).all(axis=0).any():
-        return False
-    sums, largest = np.nansum(above, axis=0), np.nanmax(np.abs(above), axis=0)
-    found = [sums] if (np.abs(row) > (1 if labelled else 1.5) * largest).any() else []
-    if not (found or may_be_any):
-        return False
-    if may_be_any:
-        mean = np.nanmean(above, axis=0)
-        found += [
-            mean,
-            np.nanmedian(above, axis=0),
-            np.nanmin(above, axis=0),
-            np.nanmax(above, axis=0),
-        ]
-        counts, squares = (~np.isnan(above)).sum(axis=0), np.nansum((above - mean) ** 2, axis=0)
-        found += [
-            counts,
-            np.sqrt(squares / counts),
-            sd := np.sqrt(squares / np.maximum(counts - 1, 1)),
-        ]
-        found.append(100 * sd / np.where(mean == 0, np.inf, mean))
+    count, mean = (~np.isnan(above)).sum(axis=0), np.nanmean(above, axis=0)
+    squares = np.nansum((above - mean) ** 2, axis=0)
+    sd = np.sqrt(squares / np.maximum(count - 1, 1))
+    low, high = np.nanmin(above, axis=0), np.nanmax(above, axis=0)
+    statistics = {"sum": mean * count, "mean": mean, "min": low, "max": high, "count": count}
+    statistics |= {"sd": sd, "sd of all": np.sqrt(squares / count)}
+    statistics["rsd"] = 100 * sd / np.where(mean == 0, np.inf, mean)
+    if "median" in names:
+        statistics["median"] = np.nanmedian(above, axis=0)
     shown = [next((d for d in range(7) if round(value, d) == value), 7) for value in row.tolist()]
-    rounding = np.minimum(0.51 * 10.0 ** -np.array(shown), 0.02 * np.abs(row))
-    fits = np.abs(np.array(found) - row) <= np.maximum(rounding, 1e-4 * np.abs(row))
-    # A labelled row may mix its statistics: a sum of the masses, and a mean of the temperatures.
-    has_sum = (np.abs(sums - row) <= np.maximum(rounding, 1e-4 * np.abs(row))) & (
-        np.abs(row) > 1.5 * largest
-    )
-    return bool(fits.all(axis=1).any() or (labelled and has_sum.any()))
+    rounding = np.clip(0.51 * 10.0 ** -np.array(shown), 1e-4 * np.abs(row), 0.05 * np.abs(row))
+    # A summary of replicates may repeat their setting.
+    is_setting = labelled & (low == high) & (row == low)
+    for name in names:
+        fits = np.abs(statistics[name] - row) <= rounding
+        if name == "sum":
+            # A labelled total may hold a sum of the masses beside a mean of the temperatures.
+            times = np.abs(row[fits]) / np.maximum(np.maximum(high, -low)[fits], 1e-300)
+            is_sum = times.max(initial=0) > (1 if labelled and fits.all() else 1.5)
+            if is_sum and (fits.all() or labelled):
+                return True
+        elif (fits | is_setting).all() and (fits & (low < high)).any():
+            return True
+    return False
