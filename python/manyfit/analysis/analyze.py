@@ -152,13 +152,11 @@ def analyze(
             # To judge a sweep by a refit on the earlier rows would repeat the whole sweep.
             is_forward = structure.units.ordered and isinstance(estimator, NetSweep)
             shares = FORWARD if split is None and is_forward else split
-            step = -1 if structure.newest_first else 1
-            subset = (
-                None
-                if shares is None
-                else labelled_split(structure, rows.used[::step], shares, seed)
-            )
-            own = replace(intake, reading=reading.take(np.arange(len(reading.rows))[::step]))
+            own, used = intake, rows.used
+            if structure.newest_first:
+                own = replace(intake, reading=reading.take(np.arange(len(used))[::-1]))
+                used = used[::-1]
+            subset = None if shares is None else labelled_split(structure, used, shares, seed)
             return _fit_and_judge(fitted, own, structure, subset, caller, file, spans)
 
         first = partial(run, rows.structure(column, ordered, independent, asked=group is not None))

@@ -26,7 +26,7 @@ def labelled_split(
 ) -> AnyArray:
     """A `subset` that keeps units whole and, in time order, tests on the latest rows."""
     units, subset = structure.units, np.full(len(used), "train", "U10")
-    rows = np.flatnonzero(used)[:: -1 if structure.newest_first and units.ordered else 1]
+    rows = np.flatnonzero(used)[:: -1 if structure.newest_first else 1]
     groups = None if units.group is None else units.group[rows]
     subset[rows] = split_rows(
         len(rows), shares, groups=groups, ordered=units.ordered, random_state=seed

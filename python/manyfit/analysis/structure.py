@@ -22,7 +22,6 @@ from manyfit.recipes.units import settle_units
 @dataclass(frozen=True, eq=False)
 class Structure:
     units: Units  # of every row of the table
-    column: str | None = None  # that names the runs
     # Whether the fit must be told the groups. Those that the values show, it finds itself.
     is_stated: bool = False
     newest_first: bool = False  # 0.1.0 left such a table in the file's order.
@@ -65,12 +64,10 @@ class Rows:
         self, column: str | None, ordered: bool | None, independent: bool, asked: bool
     ) -> Structure:
         """`column` names the runs, and `asked` tells whether the user said so."""
-        found_clock = clock_of(self.table)
-        clock = found_clock.columns[0] if found_clock and found_clock.direction else None
         if column:
             runs = runs_of(self.table[column])
             reason = "" if asked else f"column {column!r} puts the rows in {runs.max() + 1} runs"
-            return Structure(Units("runs", runs, bool(ordered), reason), column, True)
+            return Structure(Units("runs", runs, bool(ordered), reason), is_stated=True)
         if ordered:
             return Structure(Units(ordered=True))
         if independent:  # Only a copy of a row stays with it.
@@ -79,7 +76,8 @@ class Rows:
         data = Dataset.listed(
             self.x, self.y, None, None, None, "auto" if ordered is None else False
         ).tidy()
-        clock = clock if ordered is None else None
+        found_clock = clock_of(self.table) if ordered is None else None
+        clock = found_clock.columns[0] if found_clock and found_clock.direction else None
         data = data.with_units() if clock else settle_units(data, backends.load())
         found = Units(ordered=data.ordered, reason=named(data.reason, self.names))
         if data.kind != "rows":
@@ -93,7 +91,7 @@ class Rows:
                 return Structure(found)
             if stays == count:
                 in_time = in_time._replace(kind=found.kind, group=found.group)
-        return Structure(in_time, None, in_time.group is not None)
+        return Structure(in_time, is_stated=in_time.group is not None)
 
     def restarts(self) -> Units | None:
         found = restarts(self.x, self.names)

@@ -6,6 +6,8 @@ from numpy.typing import ArrayLike
 from manyfit.arrays import Floats, Ints
 from manyfit.data.units import independent
 
+MAD_TO_SD = 1.4826  # the standard deviation of normal errors, over their median size
+
 
 def weighted_mean(values: Floats, weight: Floats) -> Floats:
     """Per output, over the rows that have a value; NaN without any."""

@@ -19,6 +19,7 @@ from manyfit.data.streams import sample_rows
 from manyfit.engine.runs import HeldOut
 from manyfit.engine.scheduler import Task
 from manyfit.engine.settings import Settings
+from manyfit.model.metrics import MAD_TO_SD
 from manyfit.recipes.kinds import pilot
 
 _FEWEST_ROWS = 8
@@ -29,7 +30,6 @@ _LIMIT = 5.0  # local standard deviations
 _LEAST_SIZE, _LEAST_SIZE_IN_RANGE = 1.25, 2.5
 _GAIN = 0.85  # The other rows' MSE must fall to this share.
 _ROUNDS = 3  # Large errors hide smaller ones.
-_MAD_TO_SD = 1.4826
 _LIKE = 0.35  # the distance to a like setting, in units of each input's range
 _ABSURD = 30  # standard deviations of the target: no process goes there between two rows
 
@@ -90,7 +90,7 @@ def _suspects(data: Dataset, held: HeldOut, output: int) -> Bools:
     by_level = np.argsort(predicted)
     local = np.empty(len(rows))
     local[by_level] = median_filter(size[by_level], int(np.clip(len(rows) // 10, 11, 101)) | 1)
-    scatter = _MAD_TO_SD * np.maximum(local, np.median(size))
+    scatter = MAD_TO_SD * np.maximum(local, np.median(size))
     far = size > _LIMIT * np.sqrt(scatter**2 + held.variance[rows, output])
     if 0 < far.mean() <= _MOST_SHARE:
         in_range = (y[~far].min() <= y) & (y <= y[~far].max())
@@ -116,7 +116,7 @@ def _off_the_drift(residuals: Floats, data: Dataset, rows: Ints) -> Floats:
 def _contradicted(x: Floats, y: Floats, expected: Floats, suspects: Bools) -> Bools:
     """`expected` is out of fold, from a model that saw no suspect."""
     off, sound = y - expected, ~suspects
-    scatter, spread = _MAD_TO_SD * np.median(np.abs(off[sound])), y[sound].std()
+    scatter, spread = MAD_TO_SD * np.median(np.abs(off[sound])), y[sound].std()
     absurd, has_signal = np.abs(off) > _ABSURD * spread, spread > 1.1 * off[sound].std()
     is_code = absurd & has_signal & pd.Series(y).duplicated(keep=False).to_numpy()
     slipped = suspects & (is_code | _moves_the_point(y, expected, scatter))

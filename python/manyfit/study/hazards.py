@@ -7,6 +7,7 @@ from scipy.spatial import KDTree
 
 from manyfit.arrays import Bools, Floats
 from manyfit.data.streams import sample_rows
+from manyfit.model.metrics import MAD_TO_SD
 from manyfit.model.model import Model
 from manyfit.words import listing
 
@@ -24,7 +25,7 @@ class Hazards:
     def __init__(self, model: Model, shortfall: Callable[[Floats], Floats]) -> None:
         rows, names = model.training, model.schema.output_names
         predicted = model.mean(rows.x)
-        scatter = 1.4826 * np.nanmedian(np.abs(rows.y - predicted), axis=0)
+        scatter = MAD_TO_SD * np.nanmedian(np.abs(rows.y - predicted), axis=0)
         least = np.maximum(_LIMIT * scatter, np.nanstd(rows.y, axis=0))
         cells = shortfall(rows.y) - shortfall(predicted) > least
         cells |= False if model.discounted is None else model.discounted
