@@ -117,6 +117,37 @@ def test_a_models_ranges_settle_a_doubtful_mark():
     assert predicted("new.csv").item() == pytest.approx(model.predict([[1250, 0, 0]]).item())
 
 
+@pytest.mark.parametrize(
+    ("mark", "largest", "expected"), [(",", 2000, 1.25), (".", 2000, 1250), (".", 100, 1.25)]
+)
+def test_the_training_files_mark_settles_what_the_ranges_do_not(mark, largest, expected):
+    table = plant().assign(feed=lambda t: largest * t["feed"].rank(pct=True))
+    table.to_csv("t.txt", sep="\t", decimal=mark, index=False)
+    model = fit("t.txt", out="m").model
+    assert mf.load_model("m").schema.decimal == mark
+    Path("new.txt").write_text("feed\theat\tair\n1,250\t0\t0\n")
+    assert predicted("new.txt").item() == pytest.approx(model.predict([[expected, 0, 0]]).item())
+
+
+def test_german_months_and_minutes_with_seconds():
+    rows = [
+        "28. Feb 2024;01:30,0",
+        "05. Mrz 2024;02:15,5",
+        "1. Mai 2024;0:36,0",
+        "9. Dez. 2024;3:00,0",
+    ]
+    table = read_text("\n".join(["Tag;Dauer", *rows]))
+    assert table["Tag"].dt.month.tolist() == [2, 3, 5, 12]
+    assert (table["Dauer"] * 3600).tolist() == pytest.approx([90, 135.5, 36, 180])
+
+
+@pytest.mark.parametrize("names", ["A (m²),y", "T [°C],rho [g/cm³],d [µm]", "Ø (mm),Trübung"])
+def test_western_names_with_few_letters_to_go_by(names):
+    table = pd.DataFrame(np.arange(200.0)[:, None] * [1.37] * np.ones(names.count(",") + 1))
+    table.to_csv("t.csv", header=names.split(","), index=False, encoding="cp1252")
+    assert ",".join(mf.read_table("t.csv").columns) == names
+
+
 def test_percentages_have_one_scale():
     pd.testing.assert_frame_equal(read("percent_mixed.xlsx"), read("percent_train.xlsx"))
     assert read_text("a,b\n72,1\n75%,2\n70,3\n")["a"].tolist() == [72, 75, 70]
@@ -162,6 +193,7 @@ def test_a_log_that_runs_backwards_is_put_in_order(name):
             "%y/%m/%d %H:%M",
         ),
         *("%d-%b-%Y %H:%M:%S", "%d-%b-%y %H:%M", "%b %d, %Y %H:%M", "%Y年%m月%d日 %H:%M"),
+        *("%d%b%Y:%H:%M:%S", "%d%b%Y %H:%M", "%d. %B %Y %H:%M"),
     ],
 )
 def test_timestamps_in_every_spelling(form):

@@ -269,7 +269,8 @@ def with_catalyst(levels=("tin", "zinc", "iron")):
 def test_levels_that_look_like_numbers_are_the_same_in_a_file(levels):
     (table := with_catalyst(levels)).to_csv("t.csv", index=False)
     model = mf.analyze(table, "y", text="catalyst", estimator=lm(), out="m").model
-    assert mf.analyze("t.csv", "y", text="catalyst", estimator=lm()).model.schema == model.schema
+    read = mf.analyze("t.csv", "y", text="catalyst", estimator=lm()).model
+    assert read.schema.inputs == model.schema.inputs
     found = pd.read_csv(io.StringIO(run("predict", "m", "t.csv")))["y predicted"]
     np.testing.assert_allclose(found, model.predict(table))
     as_numbers = model.predict(table.astype({"catalyst": float}))

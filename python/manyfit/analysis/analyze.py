@@ -125,7 +125,7 @@ def analyze(
         raise ValueError("Rows with `lags=` or `delay=` are in time order, not `independent=True`.")
     spans = _spans(lab, window, dead_time, bool(lags or delay))
     kept = _checkpoint(estimator, checkpoint, folder, file)
-    with claimed(folder, force, file):
+    with claimed(folder, force, data, lab):
         options = {
             "missing": missing,
             "decimal": decimal,

@@ -1,5 +1,6 @@
 """Where an analysis writes: its result folder, and a sweep's checkpoint."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
@@ -15,11 +16,13 @@ CHECKPOINT = "checkpoint.sqlite"
 
 
 @contextmanager
-def claimed(folder: Path | None, force: bool, data: Path | None) -> Iterator[None]:
-    """Fails now, before any training, if the results could not be written."""
+def claimed(folder: Path | None, force: bool, *data: object) -> Iterator[None]:
+    """Fails now, before any training, if the results could not be written, or would replace a file
+    among the `data`."""
+    own = [Path(each) for each in data if isinstance(each, str | os.PathLike)]
     with files.sole_writer(folder) if folder else nullcontext():
         for path in [folder / name for name in RESULTS] if folder else []:
-            files.check_free(path, force, *([data] if data else []))
+            files.check_free(path, force, *own)
             files.check_writable(path)
         yield
 

@@ -71,6 +71,9 @@ def number_in(text: str) -> Number | None:
         hours = hours % 12 + 12 * (found[5] == "P") if found[5] else hours
         value = 24 * days + hours + minutes / 60 + seconds / 3600
         return Number(value, value, "h", HOURS)
+    if found := re.fullmatch(r"(\d+):([0-5]\d[.,]\d+)", text):  # Only seconds have decimals.
+        value = float(found[1]) / 60 + float(found[2].replace(",", ".")) / 3600
+        return Number(value, value, "h", HOURS)
     return Number(_TRUTH[word], _TRUTH[word]) if (word := text.lower()) in _TRUTH else None
 
 
@@ -100,6 +103,7 @@ class Parsed(NamedTuple):
     mark: str | None = None  # the decimal mark, if the column's own cells show it
     doubtful: str = ""  # a cell that the other mark would read differently, if they do not
     is_fraction: bool = False  # Its cells had percent signs, and 29% became 0.29, as in a workbook.
+    is_hours: bool = False  # Its cells were like 26:30.
     times: pd.Series | None = None  # of a column of timestamps, whose `values` count seconds
 
 
@@ -144,6 +148,7 @@ def parse(
         own,
         texts[differs[0]] if len(differs) and not own else "",
         is_fraction,
+        HOURS in examples,
     )
 
 

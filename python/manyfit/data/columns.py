@@ -59,6 +59,13 @@ class Column(NamedTuple):
                 found = np.where(found < 0, np.append(own.index, -1)[equal], found)
         return np.asarray(found[codes], int)
 
+    def spans(self, values: Floats) -> bool:
+        """Whether these are inside the training range, or less than its width beyond it."""
+        if self.low is None or self.high is None:
+            return False
+        width = self.high - self.low or abs(self.high)
+        return not ((values < self.low - width) | (values > self.high + width)).any()
+
     def scaled_as_trained(self, values: Floats, is_fraction: bool) -> Floats:
         """Percentages come as 29 or as 0.29. Those with a percent sign can be given either way."""
         if self.low is None or self.high is None or not (np.abs(values) > 0).any():

@@ -59,6 +59,7 @@ class Schema:
     # In seconds. The inputs of a log are averaged over the window that ends a dead time before.
     window: float = 0.0
     dead_time: float = 0.0
+    decimal: str = ""  # the decimal mark of the training file, if it showed one
 
     @classmethod
     def of(cls, X: Any, y: Any, inputs: int, target_shape: tuple[int, ...]) -> Self:

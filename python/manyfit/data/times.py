@@ -15,13 +15,23 @@ from manyfit.data.names import is_numeric, plain, text_of
 STAMP = re.compile(
     r"(?:[A-Za-z]{3,9},? )?"
     r"(?:\d{4}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2(?:\d{4}|\d\d)"
-    r"|\d\d?[-/. ]+[A-Za-z]{3,9}[-/. ,]+\d{2,4}"
+    r"|\d\d?[-/. ]+[A-Za-zä]{3,9}[-/. ,]+\d{2,4}|\d\d[A-Za-z]{3}\d{4}"
     r"|[A-Za-z]{3,9}\.? \d\d?,? \d{4}|\d{4}年\d\d?月\d\d?日|(?:19|20)\d{6}(?=[ T_]\d\d))"
-    r"(?:[ T_,]+\d\d?[:.]?\d\d.*)?"
+    r"(?:[ T_,:]+\d\d?[:.]?\d\d.*)?"
 )
 _CLOCK_NAME = re.compile(r"(?<![a-z])(date|datetime|time|timestamp|epoch|datum|zeit)(?![a-z])")
 _ZONE = re.compile(r":\d\d(\.\d+)? ?(Z|UTC|GMT|[-+]\d\d:?\d\d)$")
-_DOTTED_TIME = re.compile(r" (\d\d)\.(\d\d)\.(\d\d)$")
+# Spellings that pandas does not know: (how a stamp shows it, what to replace, by what)
+_RESPELT = (
+    ("年", r"(\d+)年(\d+)月(\d+)日", r"\1-\2-\3"),
+    (r" \d\d\.\d\d\.\d\d$", r" (\d\d)\.(\d\d)\.(\d\d)$", r" \1:\2:\3"),
+    (r"^\d\d[A-Za-z]{3}\d{4}", r"^(\d\d)([A-Za-z]{3})(\d{4}):?", r"\1 \2 \3 "),  # SAS and JMP
+    (r"^\d\d?\. ?[A-Z]", r"^(\d\d?)\. ?([A-Za-zä]{3})[a-z]*\.? ?", r"\1 \2 "),
+    *(
+        (r"^\d\d?[-. ]+[A-Z]", rf"\b{german}\b", english)
+        for german, english in (("M(är|rz)", "Mar"), ("Mai", "May"), ("Okt", "Oct"), ("Dez", "Dec"))
+    ),
+)
 _MOST_ODD_STAMPS = 20_000  # Each is parsed by itself.
 # Numbers that count time: (least, most, the unit or format, the origin)
 _COUNTS = (
@@ -48,10 +58,9 @@ def as_times(column: pd.Series) -> tuple[pd.Series, str] | None:
         return None
     text = column.reset_index(drop=True).dropna().astype("str").str.strip()
     first = next(cell for cell in some if STAMP.fullmatch(cell))
-    if "年" in first:
-        text = text.str.replace("[年月]", "-", regex=True).str.replace("日", "")
-    if _DOTTED_TIME.search(first):
-        text = text.str.replace(_DOTTED_TIME.pattern, r" \1:\2:\3", regex=True)
+    for sign, spelling, usual in _RESPELT:
+        if re.search(sign, first):
+            text = text.str.replace(spelling, usual, regex=True)
     orders = (False, True) if re.match(r"\d\d?[-/.]\d", first) else (False,)
     readings = [_reading(text, day_first) for day_first in orders]
     if re.match(r"\d\d[-/]\d\d[-/]\d\d(?!\d)", first):  # The year may come first, too.

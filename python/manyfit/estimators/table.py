@@ -173,7 +173,13 @@ class TableModel(Regressor):
             raise ValueError("No column is left as an input.")
         outputs = tuple(Column(name, units.get(name, "")) for name in targets)
         return Schema(
-            tuple(inputs), outputs, flat=flat, from_table=True, missing=codes, run=lags.group_
+            tuple(inputs),
+            outputs,
+            flat=flat,
+            from_table=True,
+            missing=codes,
+            run=lags.group_,
+            decimal=table.attrs.get("decimal", ""),
         )
 
     def _checked(self, X: Any, reset: bool = False) -> Any:

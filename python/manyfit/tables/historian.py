@@ -112,6 +112,7 @@ def joined(
         key: [*log.table.attrs.get(key, ()), *lab.table.attrs.get(key, ())]
         for key in ("fractions", "hours")
     }
+    table.attrs["decimal"] = log.table.attrs.get("decimal", "")
     notes = [
         *log.notes,
         *lab.notes,

@@ -3,14 +3,12 @@
 import os
 import re
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from manyfit.arrays import Floats
 from manyfit.data.columns import Missing, marks_of, missing_codes
 from manyfit.data.names import find_column, is_numeric, matches
 from manyfit.data.schema import Schema
@@ -78,7 +76,7 @@ def read(
     header: int | None = None,
     text: Sequence[str] = (),
     encoding: str | None = None,
-    is_usual: Callable[[str, Floats], bool] | None = None,
+    schema: Schema | None = None,
 ) -> Reading:
     """As `read_table`. Of several sheets, it takes the only one that has the `wanted` columns."""
     if decimal not in (None, ".", ",") or (separator is not None and len(separator) != 1):
@@ -89,7 +87,7 @@ def read(
     if (size := path.stat().st_size) > most:
         raise ValueError(f"{path} has {size:,} bytes, and the limit for its kind is {most:,}.")
     options = Options(
-        missing_codes(missing), decimal, [text] if isinstance(text, str) else text, is_usual
+        missing_codes(missing), decimal, [text] if isinstance(text, str) else text, schema
     )
     try:
         if start.startswith(_EXCEL_4):
@@ -177,15 +175,8 @@ def read_cases(
     path: Path, schema: Schema, missing: Missing, text: Sequence[str], **options: Any
 ) -> Reading:
     """Rows for a model to predict, read as its schema says."""
-    ranges = {c.source or c.name: max(abs(c.low or 0), abs(c.high or 0)) for c in schema.inputs}
-
-    def is_usual(name: str, values: Floats) -> bool:
-        """The two readings of 1,250 are a thousand times apart."""
-        largest = [ranges[each] for each in matches(name, list(ranges), partly=False)]
-        return bool(largest and 1 / 30 < np.nanmax(np.abs(values)) / (largest[0] or 1) < 30)
-
     missing, text = (*missing_codes(missing), *schema.missing), (*text, *schema.levels)
-    reading = read(path, schema.sources, missing=missing, text=text, is_usual=is_usual, **options)
+    reading = read(path, schema.sources, missing=missing, text=text, schema=schema, **options)
     for name in schema.sources:
         if fault := reading.faults.get(find_column(name, reading.table.columns, partly=False)):
             raise ValueError(fault)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from manyfit.arrays import AnyArray, Floats, Ints
-from manyfit.data.cells import HOURS, Parsed, without_codes
+from manyfit.data.cells import Parsed, without_codes
 from manyfit.data.checks import as_frame
 from manyfit.data.columns import Missing, as_numbers, missing_codes
 from manyfit.data.names import MARKS, find_column, is_numeric, text_of
@@ -21,7 +21,8 @@ _CODE = re.compile(r"-?9{3,}(\.9+)?|-99(\.9+)?|-[1-9]00+")
 
 @dataclass(eq=False)
 class Reading:
-    """`table.attrs` has the "units", and names the columns of "fractions" and of "hours"."""
+    """`table.attrs` has the "units", the "decimal" mark if the file showed one, and names the
+    columns of "fractions" and of "hours"."""
 
     table: pd.DataFrame
     rows: Ints  # each row's id: its number in the file, from 1, or its position in a DataFrame
@@ -61,7 +62,7 @@ class Columns:
         if parsed.is_fraction:
             self._attrs["fractions"].append(name)
             reading.notes.append(f"{name}: Percentages were read as fractions, 29% as 0.29.")
-        if any(note.endswith(HOURS[-14:]) for note in parsed.notes):
+        if parsed.is_hours:
             self._attrs["hours"].append(name)
 
     def add_text(self, name: str, cells: pd.Series) -> None:
@@ -113,11 +114,14 @@ def from_frame(frame: Any, missing: Missing, text: Sequence[str], first_row: int
             continue
         parsed = parse_times(cells) or as_numbers(cells, codes)
         if is_numeric(cells):
-            notes = (HOURS.format("1:30"),) * (name in attrs.get("hours", ()))
-            parsed = parsed._replace(is_fraction=name in attrs.get("fractions", ()), notes=notes)
+            parsed = parsed._replace(
+                is_fraction=name in attrs.get("fractions", ()),
+                is_hours=name in attrs.get("hours", ()),
+            )
         columns.add(name, cells, parsed)
     reading = columns.done()
     reading.notes = list(attrs.get("notes", reading.notes))
+    reading.table.attrs |= {"decimal": attrs["decimal"]} if "decimal" in attrs else {}
     return reading
 
 

@@ -18,16 +18,13 @@ import python_calamine as calamine
 from manyfit.arrays import AnyArray, Ints
 from manyfit.data.cells import looks_numeric
 from manyfit.data.names import text_of
+from manyfit.data.times import STAMP
 
 WHITESPACE = " "
 MOST_COLUMNS = 20_000
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252", "cp1251", "gb18030", "cp932"]
-# Only lines beyond ASCII tell encodings apart, and numbers would drown them. UTF-16 stays whole.
-_TELLING = re.compile(
-    rb"(?s:\A(?:\xff\xfe|\xfe\xff).*)"
-    rb"|(?<![^\r\n])[^\r\n\x80-\xff]*+[\x80-\xff][^\r\n]*"
-)
-_FIGURES = re.compile(rb"[-\d.,;\t](?!\0)(?<!\0.)")
+# Only a cell with a byte beyond ASCII tells encodings apart, and numbers would drown it.
+_TELLING = re.compile(rb"(?<![^,;\t\r\n])[^,;\t\r\n\x80-\xff]*+[\x80-\xff][^,;\t\r\n]*")
 _LARGE_BYTES = 2_000_000
 _HEAD_ROWS, _HEAD_CELLS = 300, 10_000
 
@@ -112,11 +109,8 @@ class TextFile:
 
     def __init__(self, path: Path, separator: str | None, encoding: str | None) -> None:
         with path.open("rb") as file:
-            start = file.read(_LARGE_BYTES)
-        letters = _FIGURES.sub(b"", b" ".join([] if start.isascii() else _TELLING.findall(start)))
-        self.encoding = (
-            encoding or chardet.detect(letters, include_encodings=_ENCODINGS)["encoding"]
-        )
+            cells = b" ".join(dict.fromkeys(_TELLING.findall(file.read(_LARGE_BYTES))))
+        self.encoding = encoding or chardet.detect(cells, include_encodings=_ENCODINGS)["encoding"]
         if self.encoding is None:
             raise ValueError("It holds binary data, or text in an unusual encoding (`encoding=`).")
         self.path = path
@@ -187,11 +181,11 @@ def _split(lines: list[str], separator: str) -> list[list[str]]:
 
 
 def _merit(rows: list[list[str]]) -> tuple[bool, float]:
-    """The right separator cuts most lines into equally many fields, and leaves numbers whole."""
+    """The right separator cuts most lines into equally many fields, and leaves values whole."""
     rows = [row for row in rows[-60:] if any(row)] or [[""]]
     width = Counter(map(len, rows)).most_common(1)[0][0]
     cells = [text for row in rows for cell in row[:20] if (text := text_of(cell))] or [""]
-    numeric = np.mean(list(map(looks_numeric, cells)))
+    numeric = np.mean([looks_numeric(cell) or bool(STAMP.fullmatch(cell)) for cell in cells])
     leftovers = np.mean(["\t" in cell or ";" in cell for row in rows for cell in row[:20]])
     steady = np.mean([len(row) == width for row in rows])
     return bool(numeric > 0 and leftovers < 0.2), float(

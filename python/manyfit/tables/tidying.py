@@ -1,16 +1,17 @@
 """From the cells under a header to a table of numbers, times and text."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from manyfit.arrays import Bools, Floats, Ints
+from manyfit.arrays import Bools, Ints
 from manyfit.data.cells import NO_TEXT, Parsed, clear_mark, number_in, parse
 from manyfit.data.columns import marks_of
 from manyfit.data.names import MARKS, find_column, matches
+from manyfit.data.schema import Schema
 from manyfit.data.times import parse_times
 from manyfit.tables.layout import Layout
 from manyfit.tables.reading import Columns, Reading
@@ -26,8 +27,7 @@ class Options:
     missing: tuple[str, ...] = ()
     decimal: str | None = None
     text: Sequence[str] = ()
-    # For rows to predict: whether a model was trained on such values of a column.
-    is_usual: Callable[[str, Floats], bool] | None = None
+    schema: Schema | None = None  # of the model, for rows to predict
 
 
 def tidy(source: Source, layout: Layout, options: Options) -> Reading:
@@ -40,7 +40,7 @@ def tidy(source: Source, layout: Layout, options: Options) -> Reading:
     filled = _filled([parsed[i] for i in positions], len(cells))
     if not numeric or not filled.any():
         raise ValueError("No table of numbers was found.")
-    foreign = foreign_rows(parsed, positions, numeric, filled, layout, options.is_usual is not None)
+    foreign = foreign_rows(parsed, positions, numeric, filled, layout, options.schema is not None)
     filled[foreign] = False
     at, numbers = np.flatnonzero(filled), layout.first_row + 1 + np.arange(len(cells))
     if not len(at):
@@ -65,6 +65,8 @@ def tidy(source: Source, layout: Layout, options: Options) -> Reading:
         )
     if beside:
         reading.notes.append(f"Left out as notes beside the table: columns {listing(beside)}.")
+    if mark:
+        reading.table.attrs["decimal"] = mark
     if mark == ",":
         reading.notes.append("Commas are decimal marks.")
     if source.separator == WHITESPACE and (short := cells[positions[-1]].iloc[at].isna()).any():
@@ -85,7 +87,7 @@ def _parsed(
     voting = [text for text in source.typed(layout.first_row) if "." in text or "," in text]
     shown = options.decimal or clear_mark(map(number_in, voting[:_VOTING_CELLS]))
     # Semicolons are there because commas are taken.
-    usual = "," if source.separator == ";" else "."
+    usual, other = (",", ".") if source.separator == ";" else (".", ",")
 
     def by(mark: str) -> tuple[pd.DataFrame, dict[int, Parsed]]:
         cells = source.body(layout.first_row, mark, blanks, typed)
@@ -102,16 +104,28 @@ def _parsed(
     for i in [] if shown else [i for i in blanks if i in parsed and parsed[i].doubtful]:
         if "." in parsed[i].doubtful and usual == ".":
             continue
-        both = parsed[i], parse(cells[i], marks, ".,".replace(usual, ""))
-        name = layout.names.get(i, "")
-        fitting = [own for own in both if options.is_usual and options.is_usual(name, own.values)]
-        if len(fitting) != 1:
-            raise ValueError(
-                f"The mark in {parsed[i].doubtful!r} could be a decimal mark or part off "
-                "thousands. Say which mark is the decimal one (`decimal=`)."
-            )
-        parsed[i] = fitting[0]
+        both = {usual: parsed[i], other: parse(cells[i], marks, other)}
+        own = both[mark := _settled(both, layout.names.get(i, ""), options.schema, usual)]
+        note = f"In {own.doubtful!r}, the decimal mark was taken to be {mark!r}, as fits the model."
+        parsed[i] = own._replace(notes=(*own.notes, note))
     return cells, parsed, shown
+
+
+def _settled(both: dict[str, Parsed], name: str, schema: Schema | None, usual: str) -> str:
+    """The decimal mark of a column like 1,250: the only one that puts it near the training rows,
+    or else the training file's, unless semicolons speak against that."""
+    if schema is not None:
+        inputs = {c.source or c.name: c for c in schema.inputs}
+        known = [inputs[each] for each in matches(name, list(inputs), partly=False)]
+        fitting = [mark for mark, own in both.items() if any(c.spans(own.values) for c in known)]
+        if len(fitting) == 1:
+            return fitting[0]
+        if schema.decimal in (usual, ","):
+            return schema.decimal
+    raise ValueError(
+        f"The mark in {both[usual].doubtful!r} could be a decimal mark or part off thousands. "
+        "Say which mark is the decimal one (`decimal=`)."
+    )
 
 
 def _filled(columns: list[Parsed], rows: int) -> Bools:
