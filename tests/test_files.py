@@ -472,3 +472,128 @@ def test_a_random_table_reads_back_equal(form, seed):
     found = mf.read_table(form)
     assert len(found.columns) == {"t.mat": 3, "long.csv": 4}.get(form, 5)
     pd.testing.assert_frame_equal(found, table[found.columns], check_exact=True)
+
+
+def with_footer(*footer, named=True):
+    """24 measured rows, then (label, function of the table) for each further row."""
+    table = (plant()[:24] * [10, 70, 1, 8] + [75, 290, 3, 43]).round(2)
+    rows = {f"S{k}": row for k, row in table.iterrows()} | {k: f(table).round(3) for k, f in footer}
+    return pd.DataFrame(rows).T.rename_axis("sample").to_csv(index=named)
+
+
+MEAN, SD = ("Mean", pd.DataFrame.mean), ("SD", pd.DataFrame.std)
+
+
+@pytest.mark.parametrize(
+    "footer",
+    [
+        [MEAN, ("Std Error", pd.DataFrame.sem)],
+        [MEAN, ("Varianz", pd.DataFrame.var)],
+        [("Moyenne", pd.DataFrame.mean)],
+        [("Total", pd.DataFrame.mean)],
+        [("Average", lambda t: t.mean().where(t.columns != "air", t.sum()))],
+        [
+            ("Min", pd.DataFrame.min),
+            ("Max", pd.DataFrame.max),
+            ("Range", lambda t: t.max() - t.min()),
+        ],
+        [
+            MEAN,
+            SD,
+            ("UCL", lambda t: t.mean() + 3 * t.std()),
+            ("LCL", lambda t: t.mean() - 3 * t.std()),
+        ],
+    ],
+    ids=lambda footer: footer[-1][0],
+)
+def test_figures_under_a_table_are_no_rows_whatever_their_label(footer):
+    assert len(read_text(with_footer(*footer))) == 24
+
+
+def test_figures_without_any_label():
+    assert len(read_text(with_footer(MEAN, SD, named=False))) == 24
+
+
+def test_a_spreadsheets_own_subtotals():
+    rows = "A,60,40 A,70,45 A_Total,130,85 B,65,42 B,80,51 B_Total,145,93 Grand_Total,275,178"
+    table = read_text("line,temp,y\n" + rows.replace(" ", "\n").replace("_", " "))
+    assert table["y"].tolist() == [40, 45, 42, 51]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "1,60,100,51.2,1.5,9 2,80,100,58.4,1.7,8 3,60,300,55.1,1.4,7  4,75,250,60.2,, 5,65,150,,,",
+        "1,60,1,2,1,51 1,80,1,2,1,55 1,60,3,2,1,54 1,80,3,2,1,59 ,70,2,2,1,58 ,70,2,2,1,",
+        "R1,1,2,8,82,85 R2,1,8,7,65,93 R3,1,4,9,86,80 Total_reflux,3,8,8,90,96",
+    ],
+    ids=["awaiting results", "centre points", "a sum by chance"],
+)
+def test_real_last_rows_stay(rows):
+    table = read_text("a,b,c,d,e,y\n" + rows.replace(" ", "\n").replace("_", " "))
+    assert len(table) == len(rows.split())
+
+
+def test_no_row_of_a_random_table_is_taken_for_a_summary():
+    rng = np.random.default_rng(0)
+    for _ in range(150):
+        shape, digits = (rng.integers(4, 30), rng.integers(2, 5)), rng.integers(3)
+        values = rng.normal(rng.choice([0, 1, 50], shape[1]), rng.choice([1, 5], shape[1]), shape)
+        table = pd.DataFrame(values.round(digits)).add_prefix("x")
+        assert len(read_text(table.to_csv(index=False))) == len(table)
+
+
+def test_a_design_programs_own_columns():
+    levels = np.indices((3, 3, 3)).reshape(3, -1).T[np.random.default_rng(0).permutation(27)] + 1
+    table = pd.DataFrame(10.0 * levels, columns=list("ABC"))
+    fits, residuals = table["A"] / 10, np.random.default_rng(1).normal(size=27)
+    extra = {"Pattern": levels @ [100, 10, 1], "Random Block": np.arange(27) // 9 + 1}
+    table = table.assign(**extra, y=fits + residuals, FITS1=fits, RESI1=residuals)
+    assert fit(table).model.schema.sources == list("ABC")
+
+
+@pytest.mark.parametrize(
+    ("typed", "new", "cause"),
+    [("0:{:02.0f}:30", "03:30", "60 times off"), ("0.{:.0f}%", "0.5", "trained in percent")],
+)
+def test_a_scale_that_only_fits_by_a_factor_is_refused(typed, new, cause):
+    table = plant().assign(feed=lambda t: (1 + 8 * t["feed"].rank(pct=True)).map(typed.format))
+    table.to_csv("t.csv", index=False)
+    fit("t.csv", out="m")
+    Path("new.csv").write_text(f"feed,heat,air\n{new},0,0\n")
+    assert cause in refusal("predict", "m", "new.csv")
+
+
+def test_merged_cells_and_long_durations_in_ods():
+    table = read("merged_down.ods")  # saved by LibreOffice
+    assert table["temp"].tolist() == np.repeat([60, 70, 80], 3).tolist()
+    assert table["hold"].tolist() == pytest.approx(np.arange(20.5, 29))
+
+
+def test_the_wanted_columns_say_which_way_matrices_lie():
+    x, t = plant().to_numpy()[:40, :3], plant().to_numpy()[:40, 3:]
+    savemat("t.mat", {"X": x, "T": t, "mu": x.mean(axis=0), "sg": x.std(axis=0)})
+    with pytest.raises(ValueError, match="differ in size"):
+        mf.read_table("t.mat")
+    model = fit("t.mat", "T", out="m").model
+    for new in (x[:1], x[:2], x[:2].T, x[:5].T):
+        savemat("new.mat", {"X": new})
+        cases = new if new.shape[1] == 3 else new.T
+        np.testing.assert_allclose(predicted("new.mat"), model.predict(cases))
+    savemat("new.mat", {"X": x[:3]})
+    assert "square" in refusal("predict", "m", "new.mat")
+    savemat("t.mat", {"x": x, "x1": t})
+    assert "one name" in refusal("info", "t.mat")
+    Path("t.mat").write_text("# Created by Octave 7.3.0\n# name: x\n1 2\n3 4\n5 6\n")
+    with pytest.raises(ValueError, match="-v7"):
+        mf.read_table("t.mat")
+
+
+@pytest.mark.parametrize(
+    "spell", [lambda d: d.strftime("%d-%b"), lambda d: d.to_julian_date() - 1721058.5]
+)
+def test_days_without_a_year_and_datenums_order_a_log(spell):
+    table = plant().assign(time=spell(pd.date_range("2023-12-01", periods=80)))
+    table["y"] = table["feed"].shift().fillna(0)
+    model = fit(table[::-1].reset_index(drop=True), lags=1).model
+    np.testing.assert_allclose(model.predict(table[::-1])[::-1][1:], table["y"][1:], atol=0.02)

@@ -17,15 +17,23 @@ _RUN_NAME = re.compile(rf"({_RUN})([ _.-]*({_NUMBER})\.?)?")
 _ID_NAME = re.compile(r"(?i:(.*[ _.-])?id|id[ _.-].*|.+[ _.-](nr?\.?|#))|.*[a-z](ID|Id)")
 _COUNTER_NAME = re.compile(
     rf"({_RUN}|sample|row|index|obs|case|test|std|standard|sl|s|step|year|column \d+|unnamed: \d+)?"
-    rf"[ _.-]*({_NUMBER}|order)?\.?"
+    rf"[ _.-]*({_NUMBER}|order(_\d)?)?\.?"
 )
 # What Minitab, Design-Expert and JMP add to a design
-_BOOKKEEPING = re.compile(r"blocks?|(pt|point|space|build) ?type|center ?pt|pattern|whole ?plots?")
+_BOOKKEEPING = re.compile(
+    r"((random )?blocks?|blk|blöcke|(pt|point|space|build) ?type|center ?pt|pattern"
+    r"|(whole|sub)[ -]?plots?)([ _]?\d)?"
+)
 
 
 def _counts(values: pd.Series, most_missing: float) -> bool:
     """Whether the values are whole numbers that leave out few between their ends."""
     return bool((values % 1 == 0).all() and np.ptp(values) < (1 + most_missing) * values.nunique())
+
+
+def _is_pattern(words: str, values: pd.Series) -> bool:
+    """JMP spells a run as a digit per factor, such as 231."""
+    return words == "pattern" and bool((values % 1 == 0).all()) and values.max() < 10 * values.min()
 
 
 def names_runs(name: str, column: pd.Series) -> bool:
@@ -65,7 +73,9 @@ def _unfit(name: str, column: pd.Series) -> str | None:
         return "constant" if distinct else "empty"
     if stamps_in(name, column) is not None:
         return "a timestamp"
-    if _BOOKKEEPING.fullmatch(words) and (not is_numeric(column) or _counts(values, 0.5)):
+    if _BOOKKEEPING.fullmatch(words) and (
+        not is_numeric(column) or _counts(values, 0.5) or _is_pattern(words, values)
+    ):
         return "the design's bookkeeping"
     if names_runs(name, column):
         return "names the run"
@@ -107,6 +117,10 @@ def restating(inputs: pd.DataFrame, target: pd.Series) -> dict[str, str]:
             misfit = (numbers[copy] - target).abs()
             follows = rest.abs().corrwith(misfit, method="spearman")
             found |= {str(name): f"the error of {copy}" for name in follows.index[follows > 0.85]}
+        for name in filter(DERIVED.search, numbers):  # A poor fit and its residual give it exactly.
+            others = numbers.drop(columns=name)
+            if (others.corrwith(target - numbers[name]).abs() > 0.9999).any():
+                found.setdefault(name, f"computed from {target.name}")
     if found:
         found = {c: f"computed from {target.name}" for c in rest if DERIVED.search(c)} | found
     return found

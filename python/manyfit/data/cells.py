@@ -31,7 +31,9 @@ _DURATION = re.compile(r"(?:(\d+) days?,? )?(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)
 _WIDE_OR_TYPESET = {c: unicodedata.normalize("NFKC", chr(c)) for c in range(0xFF01, 0xFF5F)} | {
     ord("−"): "-"
 }
-_TRUTH = {"true": 1.0, "false": 0.0}
+_TRUTH = dict.fromkeys(("true", "wahr", "vrai"), 1.0) | dict.fromkeys(
+    ("false", "falsch", "faux"), 0.0
+)
 HALVED = "Values below a limit, such as {!r}, were taken as half of it."
 AT_LIMIT = "Values at a limit, such as {!r}, were taken as the limit."
 SPREAD = "Of values such as {!r}, the number before the spread was taken."
@@ -66,6 +68,8 @@ def number_in(text: str) -> Number | None:
         return None if np.isnan(values).all() else Number(values[0], values[1], unit, note)
     if found := re.fullmatch(r"([$€£¥₹]) ?-|- ?([$€£¥₹])", text):  # zero, in accounts
         return Number(0.0, 0.0, found[1] or found[2])
+    if found := re.fullmatch(r"PT(\d+)H(\d\d)M([\d.]+)S", text):  # as ods holds a day or more
+        text = ":".join(found.groups())
     if found := _DURATION.fullmatch(text):
         days, hours, minutes, seconds = (float(part or 0) for part in found.groups()[:4])
         hours = hours % 12 + 12 * (found[5] == "P") if found[5] else hours

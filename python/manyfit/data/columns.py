@@ -66,17 +66,33 @@ class Column(NamedTuple):
         width = self.high - self.low or abs(self.high)
         return not ((values < self.low - width) | (values > self.high + width)).any()
 
-    def scaled_as_trained(self, values: Floats, is_fraction: bool) -> Floats:
+    def suits_only(self, values: Floats, factor: float) -> bool:
+        """Whether none is inside the training range, but times this factor most are."""
+        low, high = np.array([self.low, self.high], float)
+        inside = [(low <= v) & (v <= high) for v in (values, factor * values)]
+        return not inside[0].any() and inside[1].sum() > np.count_nonzero(~np.isnan(values)) / 2
+
+    def scaled_as_trained(self, values: Floats, is_fraction: bool, is_hours: bool) -> Floats:
         """Percentages come as 29 or as 0.29. Those with a percent sign can be given either way."""
         if self.low is None or self.high is None or not (np.abs(values) > 0).any():
             return values
         size, usual = np.nanmax(np.abs(values)), max(abs(self.low), abs(self.high))
+        if is_hours and (self.suits_only(values, 60) or self.suits_only(values, 1 / 60)):
+            raise ValueError(
+                f"The times in {self.source or self.name!r} are 60 times off the training rows'. "
+                "03:11 is read as hours and minutes: write 0:03:11 in both files for minutes and "
+                "seconds, or give plain numbers."
+            )
         if is_fraction and not self.percent:
             # The scale that brings the values nearer to the middle of the training rows
             middle, own = abs(self.fill or 0) or usual, np.nanmedian(np.abs(values[values != 0]))
             is_inside = self.low <= np.nanmin(values) and size <= self.high
             return values * 100 if middle > 10 * own and not (is_inside and usual <= 1) else values
-        if self.percent and not is_fraction and size > max(10 * usual, 1):
+        if (
+            self.percent
+            and not is_fraction
+            and (size > max(10 * usual, 1) or self.suits_only(values, 0.01))
+        ):
             raise ValueError(
                 f"{self.source or self.name!r} was trained in percent, where 29% is 0.29, but has "
                 f"{size:g}. Add the percent signs, or divide by 100."

@@ -15,14 +15,14 @@ NameOrNumber = str | int
 MARKS = (
     *("#N/A", "#VALUE!", "#DIV/0!", "#REF!", "#NUM!", "#NAME?", "#NULL!", "#NV", "#WERT!"),
     *("NA", "N/A", "n.a.", "NaN", "null", "None", "nd", "n.d.", "missing"),
-    *("-", "--", "–", "—", "?"),
+    *("-", "--", "–", "—", "?", "*", ".", "•"),
     *("Bad", "Bad Input", "Bad Data", "No Data", "I/O Timeout", "Shutdown", "Comm Fail"),
     *("Calc Failed", "Scan Off", "Pt Created", "Configure", "Intf Shut", "Not Connect"),
 )
 # Words in the name of a column that was computed from the target.
 DERIVED = re.compile(
     r"(?i)(?<![a-z])(pred(icted|iction)?|fitted|calc(ulated)?|estimated?|model(l?ed)?|forecast"
-    r"|err(or)?|resid(ual)?s?|deviation|r?mse|sse|mae)(?![a-z])"
+    r"|err(or)?|resid(ual)?s?|p?fits|resi|[st]res|deviation|r?mse|sse|mae)(?![a-z])"
 )
 _UNSEEN = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f\u200b\ufeff]")  # A terminal would obey some.
 

@@ -172,10 +172,10 @@ class Schema:
     def prepare(self, X: Any) -> Prepared:
         raw, whole = self.select(X), as_frame(X) if hasattr(X, "columns") else None
         numeric = {c.source or c.name: c for c in self.inputs[::-1] if c.kind != "levels"}
-        fractions = set(map(plain, raw.attrs.get("fractions", ())))
+        fractions, hours = (set(map(plain, raw.attrs.get(k, ()))) for k in ("fractions", "hours"))
         table = pd.DataFrame(
             {
-                name: self._read(v, numeric[name], plain(name) in fractions)
+                name: self._read(v, numeric[name], plain(name) in fractions, plain(name) in hours)
                 if name in numeric
                 else v.array
                 for name, v in raw.items()
@@ -200,7 +200,11 @@ class Schema:
         return np.column_stack([self._read(column) for _, column in table.items()])
 
     def _read(
-        self, cells: pd.Series, column: Column | None = None, is_fraction: bool = False
+        self,
+        cells: pd.Series,
+        column: Column | None = None,
+        is_fraction: bool = False,
+        is_hours: bool = False,
     ) -> Floats:
         """A column that must hold numbers, with a gap for each missing code."""
         found = as_numbers(cells, self.missing)
@@ -210,7 +214,9 @@ class Schema:
         if column is None:
             return found.values
         column.check_unit(found.unit)
-        return column.scaled_as_trained(found.values, is_fraction or found.is_fraction)
+        return column.scaled_as_trained(
+            found.values, is_fraction or found.is_fraction, is_hours or found.is_hours
+        )
 
     def numbers(self, prepared: Prepared, unseen: float = np.nan) -> Floats:
         """A gap gets its fill, and all the flags of a level that was never seen get `unseen`."""

@@ -36,6 +36,7 @@ _MOST_ODD_STAMPS = 20_000  # Each is parsed by itself.
 # Numbers that count time: (least, most, the unit or format, the origin)
 _COUNTS = (
     (2e4, 8e4, "D", "1899-12-30"),
+    (7e5, 7.7e5, "D", -719_529),  # MATLAB's datenum
     (3e8, 4e9, "s", "unix"),
     (3e11, 4e12, "ms", "unix"),
 )
@@ -143,8 +144,9 @@ def _direction(times: pd.Series) -> int:
 def stamps_in(name: str, column: pd.Series) -> pd.Series | None:
     """Numbers are timestamps only under such a name, and of the size that a computer's have."""
     if not is_numeric(column):
-        found = as_times(column)
-        return found and (found[0].dt.tz_convert(None) if found[0].dt.tz else found[0])
+        if (found := as_times(column)) is None:
+            return _without_year(column)
+        return found[0].dt.tz_convert(None) if found[0].dt.tz else found[0]
     if not _CLOCK_NAME.search(plain(name).replace("_", " ")) or column.nunique() < 3:
         return None
     low, high = column.min(), column.max()
@@ -154,6 +156,17 @@ def stamps_in(name: str, column: pd.Series) -> pd.Series | None:
         if least <= low and high <= min(most, 1.2 * low):
             return pd.to_datetime(column, unit=unit, origin=origin).dt.round("ms")
     return None
+
+
+def _without_year(column: pd.Series) -> pd.Series | None:
+    """Of dates like 05-Mar, each taken within half a year of the one before."""
+    if not re.fullmatch(r"\d\d?-[A-Za-z]{3}", text_of(column.iloc[0]) if len(column) else ""):
+        return None
+    days = pd.to_datetime(column.astype("str") + "-2000", format="%d-%b-%Y", errors="coerce")
+    if days.count() < 0.8 * len(days):
+        return None
+    unwrapped = np.unwrap(days.dt.day_of_year.ffill().bfill(), period=366)
+    return pd.Series(pd.Timestamp(1999, 12, 31) + pd.to_timedelta(unwrapped, "D"), column.index)
 
 
 def _times_of_day(name: str, table: pd.DataFrame) -> pd.Series | None:

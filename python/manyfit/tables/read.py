@@ -22,7 +22,8 @@ from manyfit.words import rows_in_words
 
 MOST_BYTES, MOST_WORKBOOK_BYTES = 2**30, 100 * 2**20
 # A file's kind goes by its first bytes, since programs save text as .xls.
-_WORKBOOK, _PARQUET, _MATLAB = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"), b"PAR1", b"MATLAB "
+_WORKBOOK, _PARQUET = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"), b"PAR1"
+_MATLAB = (b"MATLAB ", b"# Created by Octave", b"Octave-1-", b"\x89HDF")  # Only the first reads.
 _EXCEL_4 = (b"\x09\x00\x04\x00", b"\x09\x02\x06\x00", b"\x09\x04\x06\x00")
 
 
@@ -82,7 +83,7 @@ def read(
     if decimal not in (None, ".", ",") or (separator is not None and len(separator) != 1):
         raise ValueError("decimal must be '.' or ',', and separator a single character.")
     with path.open("rb") as file:
-        start = file.read(8)
+        start = file.read(20)
     most = MOST_WORKBOOK_BYTES if start.startswith(_WORKBOOK) else MOST_BYTES
     if (size := path.stat().st_size) > most:
         raise ValueError(f"{path} has {size:,} bytes, and the limit for its kind is {most:,}.")
@@ -92,8 +93,9 @@ def read(
     try:
         if start.startswith(_EXCEL_4):
             raise ValueError("It is from Excel 4 or earlier. Open it, and save it as xlsx.")
-        if start.startswith((_PARQUET, _MATLAB)):
-            reading = _typed(path, start.startswith(_MATLAB), sheet, options)
+        is_matlab = start.startswith(_MATLAB) or (path.suffix == ".mat" and b"\0" in start)
+        if is_matlab or start.startswith(_PARQUET):
+            reading = _typed(path, is_matlab, sheet, wanted, options)
         else:
             sources = (
                 worksheets(path)
@@ -114,10 +116,14 @@ def read(
     return reading
 
 
-def _typed(path: Path, is_matlab: bool, sheet: str | int | None, options: Options) -> Reading:
+def _typed(
+    path: Path, is_matlab: bool, sheet: str | int | None, wanted: Sequence[str], options: Options
+) -> Reading:
     """Of a file whose columns have their types."""
     if is_matlab:
-        table, notes = workspace_table(path, None if sheet is None else str(sheet))
+        table, notes = workspace_table(
+            path, None if sheet is None else str(sheet), wanted, options.schema is not None
+        )
     else:
         try:
             table, notes = pd.read_parquet(path), []

@@ -6,7 +6,7 @@ import warnings
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import filterfalse, islice
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +19,11 @@ from manyfit.arrays import AnyArray, Ints
 from manyfit.data.cells import looks_numeric
 from manyfit.data.names import text_of
 from manyfit.data.times import STAMP
+from manyfit.tables.ods import ods_merges
 
 WHITESPACE = " "
 MOST_COLUMNS = 20_000
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252", "cp1251", "gb18030", "cp932"]
-# Only a cell with a byte beyond ASCII tells encodings apart, and numbers would drown it.
-_TELLING = re.compile(rb"(?<![^,;\t\r\n])[^,;\t\r\n\x80-\xff]*+[\x80-\xff][^,;\t\r\n]*")
 _LARGE_BYTES = 2_000_000
 _HEAD_ROWS, _HEAD_CELLS = 300, 10_000
 
@@ -72,7 +71,7 @@ def worksheets(path: Path) -> dict[str, Worksheet]:
         with path.open("rb") as file:
             book = calamine.CalamineWorkbook.from_filelike(file)
             return {
-                about.name: _worksheet(book, about)
+                about.name: _worksheet(path, book, about)
                 for about in book.sheets_metadata
                 if about.typ == calamine.SheetTypeEnum.WorkSheet
             }
@@ -85,12 +84,15 @@ def worksheets(path: Path) -> dict[str, Worksheet]:
 _ENCRYPTED = "EncryptedPackage".encode("utf-16-le")  # a stream's name in a locked xlsx file
 
 
-def _worksheet(book: calamine.CalamineWorkbook, about: calamine.SheetMetadata) -> Worksheet:
+def _worksheet(
+    path: Path, book: calamine.CalamineWorkbook, about: calamine.SheetMetadata
+) -> Worksheet:
     try:
         sheet = book.get_sheet_by_name(about.name, load_merged_cells=True)
         merges = sheet.merged_cell_ranges
     except calamine.MergedCellsNotSupported:  # by ods
-        sheet, merges = book.get_sheet_by_name(about.name, load_merged_cells=False), []
+        sheet = book.get_sheet_by_name(about.name, load_merged_cells=False)
+        merges = list(ods_merges(path, about.name))
     cells = np.array(sheet.to_python(skip_empty_area=False), object, ndmin=2)
     # A value merged down a column holds for each row. One merged across is a title.
     for (top, left), (bottom, right) in merges:
@@ -109,8 +111,12 @@ class TextFile:
 
     def __init__(self, path: Path, separator: str | None, encoding: str | None) -> None:
         with path.open("rb") as file:
-            cells = b" ".join(dict.fromkeys(_TELLING.findall(file.read(_LARGE_BYTES))))
-        self.encoding = encoding or chardet.detect(cells, include_encodings=_ENCODINGS)["encoding"]
+            texts = filterfalse(bytes.isascii, file.read(_LARGE_BYTES).splitlines())
+        # Only cells beyond ASCII tell encodings apart, and numbers would drown them.
+        cells = dict.fromkeys(filterfalse(bytes.isascii, re.split(rb"[,;\t]", b",".join(texts))))
+        self.encoding = (
+            encoding or chardet.detect(b" ".join(cells), include_encodings=_ENCODINGS)["encoding"]
+        )
         if self.encoding is None:
             raise ValueError("It holds binary data, or text in an unusual encoding (`encoding=`).")
         self.path = path

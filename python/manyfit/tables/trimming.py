@@ -4,7 +4,7 @@ Rows go by their positions under the header. One with numbers must show in them 
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -25,10 +25,12 @@ _LABELS = {
     "rsd|cv": ("rsd",),
     "count|n": ("count",),
 }
-_LABEL = re.compile(rf"(?i)({'|'.join(_LABELS)})\b(?![-_ ]?\d)")
+_LABEL = re.compile(rf"(?i)(?:.* (?=\w+$))??({'|'.join(_LABELS)})\b(?![-_ ]?\d)")  # or "A Total"
 _UNLABELLED = ("sum", "mean", "min", "max")
-_MOST_SUMMED_ROWS = 100_000  # Nobody adds formulas to a longer table, but for a labelled total.
-_MOST_FOOTER_ROWS, _MOST_COLUMNS, _MOST_WORDINGS = 30, 40, 300
+_ANY = ("sum", "mean", "sd", "sd of all", "se", "variance", "rsd", "cv", "range")
+_BY_CHANCE = 1e-4
+_MOST_SUMMED_ROWS = 50_000  # Nobody adds formulas to a longer table, but for a labelled total.
+_MOST_FOOTER_ROWS, _MOST_FIGURES, _MOST_COLUMNS, _MOST_WORDINGS = 30, 10, 40, 300
 
 
 def foreign_rows(
@@ -53,12 +55,15 @@ def foreign_rows(
     labels = [(names, at) for names, at in labels if not cases or names == ("sum",)]
     if len(rows) > _MOST_SUMMED_ROWS:
         labels = [(names, at) for names, at in labels if at[0] >= footer[0]]
-    bare = [] if cases or len(rows) > _MOST_SUMMED_ROWS else _odd(columns, footer, rows)
-    if labels or bare:
+    footer = footer[is_data[footer]][-_MOST_FIGURES:]
+    if cases or len(rows) > _MOST_SUMMED_ROWS:
+        footer = footer[:0]
+    if labels or len(footer):
         some = [column for column in columns if not np.isnan(column).all()] or columns
         table = np.column_stack(some[:_MOST_COLUMNS])
         table[~(np.abs(table) < 1e150)] = np.nan  # Its column is refused later, by name.
-        is_data &= ~_summaries(table, is_data, labels, bare)
+        is_data &= ~_summaries(table, is_data, labels)
+        is_data[_figures(table, is_data, footer)] = False
     return [int(row) for row in np.flatnonzero(filled & ~is_data)]
 
 
@@ -71,17 +76,7 @@ def _labels(text: pd.Series) -> Iterator[tuple[tuple[str, ...], Ints]]:
             yield names, text.index.to_numpy()[codes == code]
 
 
-def _odd(columns: list[Floats], footer: Ints, rows: Ints) -> list[int]:
-    """The last rows that lack a cell, or are larger than those before them."""
-    recent = np.array([column[rows[-200:]] for column in columns]).T
-    before, last = np.split(recent, [len(recent) - len(footer)])
-    is_large = np.abs(last) > 1.5 * np.fmax.reduce(np.abs(before), axis=0)
-    return [int(row) for row in footer[(np.isnan(last) | is_large).any(axis=1)]]
-
-
-def _summaries(
-    table: Floats, is_data: Bools, labels: list[tuple[tuple[str, ...], Ints]], bare: list[int]
-) -> Bools:
+def _summaries(table: Floats, is_data: Bools, labels: list[tuple[tuple[str, ...], Ints]]) -> Bools:
     """A wording marks summaries only if each of its rows is one. Otherwise it is a level."""
     found, is_plain = np.zeros(len(table), bool), is_data.copy()
     for _, at in labels:
@@ -99,14 +94,34 @@ def _summaries(
 
     for names, at in sorted(labels, key=lambda label: label[1][-1]):
         found[at] |= all(
-            any(_holds(table[row], above, names, True) for above in stretches(row, before))
+            any(_Summary(table[row], above).holds(names, True) for above in stretches(row, before))
             for before, row in pairwise([-1, *at])
         )
-    for row in bare:
-        # A real run may sit at the centre or at a corner, but it would have its number.
-        names = _UNLABELLED if np.isnan(table[row, 0]) else ("sum",)
-        found[row] |= _holds(table[row], table[:row][(is_data & ~found)[:row]], names, False)
     return found
+
+
+def _figures(table: Floats, is_plain: Bools, footer: Ints) -> Ints:
+    """The rows at the end that summarise all above them, under any label or none."""
+    # A real run may sit at the centre or at a corner, but it would have its number or name.
+    is_plain, is_unnamed = is_plain.copy(), np.isnan(table[:, 0])
+    found = []
+    for row in footer:
+        above, last = is_plain[:row], np.flatnonzero(~np.isnan(table[row]))[-1:]
+        quick = _Summary(table[row, last], table[:row, last][above])
+        if not any(quick.fits(name).any() for name in quick.statistics):
+            continue
+        own = _Summary(table[row], table[:row][above])
+        names = _UNLABELLED if is_unnamed[row] and not is_unnamed[:row][above].any() else ["sum"]
+        is_labelled = not is_plain[row] and own.holds(list(own.statistics), True)
+        if is_labelled or own.holds(names, False) or own.is_no_chance():
+            found.append(row)
+            is_plain[row] = False
+    for k, first in enumerate(found):
+        # Limits and quantiles may stand among several such rows.
+        rest, known = footer[footer >= first], len(found) - k
+        if not is_plain[rest].any() or (known > 1 and 2 * known >= len(rest) and first > 5):
+            return np.asarray(rest)
+    return footer[:0]
 
 
 def _wordy(columns: list[Floats], texts: dict[int, pd.Series], layout: Layout) -> Ints:
@@ -129,6 +144,7 @@ def _trailing(columns: list[Floats], footer: Ints, rows: Ints, marked: set[int])
     usual = (~np.isnan([column[rows[:50]] for column in columns])).mean(axis=1) > 0.6
     is_note = ~present.any(axis=1) & ~np.isin(footer, list(marked))
     is_sparse = present[:, usual].sum(axis=1) < usual.sum() - min(1, usual.sum() - 2)
+    is_sparse &= ~present[:, usual][:, :2].all(axis=1)  # A run may be waiting for its results.
     after_gap = footer > rows[-len(footer) - 1 : -1] + 1
     is_steady = np.count_nonzero(np.diff(rows[: len(rows) - len(footer)][-20:]) > 1) == 0
     for k in range(len(footer)):
@@ -138,33 +154,61 @@ def _trailing(columns: list[Floats], footer: Ints, rows: Ints, marked: set[int])
     return footer[:0]
 
 
-def _holds(row: Floats, above: Floats, names: tuple[str, ...], labelled: bool) -> bool:
-    """Whether its numbers are one of these statistics of `above`, to the digits that it shows."""
-    present = ~np.isnan(row) & ~np.isnan(above).all(axis=0)
-    if len(above) < 3 - labelled or not present.any():
-        return False
-    row, above = row[present], above[:, present]
-    count, mean = (~np.isnan(above)).sum(axis=0), np.nanmean(above, axis=0)
-    squares = np.nansum((above - mean) ** 2, axis=0)
-    sd = np.sqrt(squares / np.maximum(count - 1, 1))
-    low, high = np.nanmin(above, axis=0), np.nanmax(above, axis=0)
-    statistics = {"sum": mean * count, "mean": mean, "min": low, "max": high, "count": count}
-    statistics |= {"sd": sd, "sd of all": np.sqrt(squares / count)}
-    statistics["rsd"] = 100 * sd / np.where(mean == 0, np.inf, mean)
-    if "median" in names:
-        statistics["median"] = np.nanmedian(above, axis=0)
-    shown = [next((d for d in range(7) if round(value, d) == value), 7) for value in row.tolist()]
-    rounding = np.clip(0.51 * 10.0 ** -np.array(shown), 1e-4 * np.abs(row), 0.05 * np.abs(row))
-    # A summary of replicates may repeat their setting.
-    is_setting = labelled & (low == high) & (row == low)
-    for name in names:
-        fits = np.abs(statistics[name] - row) <= rounding
-        if name == "sum":
-            # A labelled total may hold a sum of the masses beside a mean of the temperatures.
-            times = np.abs(row[fits]) / np.maximum(np.maximum(high, -low)[fits], 1e-300)
-            is_sum = times.max(initial=0) > (1 if labelled and fits.all() else 1.5)
-            if is_sum and (fits.all() or labelled):
+class _Summary:
+    """A row beside the statistics of the rows above it, in the columns that both have."""
+
+    def __init__(self, row: Floats, above: Floats) -> None:
+        present = ~np.isnan(row) & ~np.isnan(above).all(axis=0)
+        self.row, self.above = row, above = row[present], above[:, present]
+        count = (~np.isnan(above)).sum(axis=0)
+        mean = (total := np.nansum(above, axis=0)) / count
+        squares = np.nansum((above - mean) ** 2, axis=0)
+        sd = np.sqrt(squares / np.maximum(count - 1, 1))
+        low, high = np.fmin.reduce(above, initial=np.inf), np.fmax.reduce(above, initial=-np.inf)
+        cv = sd / np.where(mean == 0, np.inf, mean)
+        self.statistics = {"sum": total, "mean": mean, "min": low, "max": high, "count": count}
+        self.statistics |= {"sd": sd, "sd of all": np.sqrt(squares / count), "variance": sd**2}
+        self.statistics |= {
+            "se": sd / np.sqrt(count),
+            "cv": cv,
+            "rsd": 100 * cv,
+            "range": high - low,
+        }
+        shown = [next((d for d in range(7) if round(v, d) == v), 7) for v in row.tolist()]
+        self.step = np.maximum(10.0 ** -np.array(shown), 2e-4 * np.abs(row))
+
+    def fits(self, name: str) -> Bools:
+        """By column: whether it has this statistic, to the digits that it shows."""
+        value = np.nanmedian(self.above, axis=0) if name == "median" else self.statistics[name]
+        return np.asarray(
+            np.abs(value - self.row) <= np.minimum(0.51 * self.step, 0.05 * np.abs(self.row))
+        )
+
+    def holds(self, names: Sequence[str], labelled: bool) -> bool:
+        """Whether its numbers are one of these statistics."""
+        if len(self.above) < 3 - labelled:
+            return False
+        row, low, high = self.row, self.statistics["min"], self.statistics["max"]
+        # A summary of replicates may repeat their setting.
+        is_setting = labelled & (low == high) & (row == low)
+        for name in names:
+            fits = self.fits(name)
+            telling = fits & (low < high)
+            if name == "sum":
+                # A labelled total may hold a sum of the masses beside a mean of the temperatures.
+                times = np.abs(row[telling]) / np.maximum(high, -low)[telling]
+                is_sum = times.max(initial=0) > (1 if labelled and fits.all() else 1.5)
+                if is_sum and (fits.all() or labelled):
+                    return True
+            elif (fits | is_setting).all() and telling.any():
                 return True
-        elif (fits | is_setting).all() and (fits & (low < high)).any():
-            return True
-    return False
+        return False
+
+    def is_no_chance(self) -> bool:
+        """Whether each number is some statistic, to too many digits for a real row, whatever its
+        label. A design's centre has the mean of each factor, so those show nothing."""
+        if not np.any([self.fits(name) for name in _ANY], axis=0).all():
+            return False
+        is_measured = pd.DataFrame(self.above).nunique().to_numpy() > 5
+        chances = self.step[is_measured] / self.statistics["sd"][is_measured]
+        return bool(np.minimum(chances, 1).prod() < _BY_CHANCE)
