@@ -15,35 +15,43 @@ execute_process(
   OUTPUT_VARIABLE eigency_dir OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
 find_path(EIGEN_INCLUDE_DIR Eigen/Version HINTS "${eigency_dir}/eigen" PATH_SUFFIXES eigen3 REQUIRED)
 
-function(add_module name source)
-  pybind11_add_module(${name} NO_EXTRAS ${source})
-  target_compile_features(${name} PRIVATE cxx_std_17)
-  target_compile_definitions(${name} PRIVATE MODULE_NAME=${name} EIGEN_DONT_PARALLELIZE)
-  target_include_directories(${name} PRIVATE cpp)
-  target_include_directories(${name} SYSTEM PRIVATE "${EIGEN_INCLUDE_DIR}")
-  target_link_libraries(${name} PRIVATE Threads::Threads)
-  if(NOT MSVC)
-    # Any use of an intrinsic type as a template argument trips -Wignored-attributes.
-    target_compile_options(${name} PRIVATE ${ARGN} -ffp-contract=off -fno-math-errno
-      -Wall -Wextra -Wpedantic -Wno-ignored-attributes $<$<BOOL:${MANYFIT_WERROR}>:-Werror>)
-  endif()
-  if(MANYFIT_SANITIZE)
-    set(checks -fsanitize=address,undefined -fno-sanitize-recover=all)
-    target_compile_options(${name} PRIVATE ${checks} -O1 -g1 -UNDEBUG -D_GLIBCXX_ASSERTIONS)
-    target_link_options(${name} PRIVATE ${checks})
-  endif()
-  if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
-    target_link_options(${name} PRIVATE
-      "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cpp/exports.map")
-  endif()
+add_library(options INTERFACE)
+target_compile_features(options INTERFACE cxx_std_17)
+target_compile_definitions(options INTERFACE EIGEN_DONT_PARALLELIZE)
+target_include_directories(options INTERFACE cpp)
+target_include_directories(options SYSTEM INTERFACE "${EIGEN_INCLUDE_DIR}")
+target_link_libraries(options INTERFACE Threads::Threads)
+if(NOT MSVC)
+  # Any use of an intrinsic type as a template argument trips -Wignored-attributes.
+  target_compile_options(options INTERFACE -ffp-contract=off -fno-math-errno
+    -Wall -Wextra -Wpedantic -Wno-ignored-attributes $<$<BOOL:${MANYFIT_WERROR}>:-Werror>)
+endif()
+if(MANYFIT_SANITIZE)
+  set(checks -fsanitize=address,undefined -fno-sanitize-recover=all)
+  target_compile_options(options INTERFACE ${checks} -O1 -g1 -UNDEBUG -D_GLIBCXX_ASSERTIONS)
+  target_link_options(options INTERFACE ${checks})
+endif()
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  target_link_options(options INTERFACE
+    "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cpp/exports.map")
+endif()
+
+add_library(bindings OBJECT cpp/bindings.cpp)
+target_link_libraries(bindings PRIVATE options pybind11::module)
+set_target_properties(bindings PROPERTIES
+  POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
+
+# A module per instruction set: in a single binary the linker would keep one copy of each template,
+# perhaps the AVX-512 one. The flags match the features that bindings.cpp tests.
+function(add_core name)
+  pybind11_add_module(${name} NO_EXTRAS cpp/double.cpp cpp/single.cpp $<TARGET_OBJECTS:bindings>)
+  target_link_libraries(${name} PRIVATE options)
+  target_compile_options(${name} PRIVATE ${ARGN})
   install(TARGETS ${name} DESTINATION manyfit/backends)
 endfunction()
 
-# A module per instruction set: in a single binary the linker would keep one copy of each template,
-# perhaps the AVX-512 one. The flags match the features that cpu.cpp tests.
-add_module(_cpu cpp/cpu.cpp)
-add_module(_core_baseline cpp/bindings.cpp)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT MSVC)
-  add_module(_core_avx2 cpp/bindings.cpp -mavx2 -mfma)
-  add_module(_core_avx512 cpp/bindings.cpp -mavx2 -mfma -mavx512f -mavx512dq -mavx512vl)
+  add_core(_core_avx512 -mavx2 -mfma -mavx512f -mavx512dq -mavx512vl)
+  add_core(_core_avx2 -mavx2 -mfma)
 endif()
+add_core(_core_baseline)

@@ -1,12 +1,12 @@
 // The only file of the core that knows Python. It checks what memory safety rests on; messages for
-// users come from the Python layers.
-#include "net/predict.hpp"
-#include "solve/train.hpp"
-// After pack.hpp, which must be the first to include the intrinsics.
+// users come from the Python layers. It is compiled once, for the baseline, and linked into the
+// module of each instruction set.
 #include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
 
 #include <string>
+
+#include "kernels.hpp"
 
 namespace py = pybind11;
 using namespace manyfit;
@@ -15,7 +15,7 @@ namespace {
 
 constexpr Index kAny = -1;
 // These keep every 32-bit index in range.
-constexpr Index kMostLines = Index{1} << 24, kMostEquations = 30000;
+constexpr Index kMostLines = Index{1} << 24, kMostEquations = 30000, kMostLanes = 16;
 
 void require(bool holds, const std::string& what) {
   if (!holds) throw py::value_error(what);
@@ -96,8 +96,12 @@ Options read_options(const py::object& from) {
                         whole("evidence_start"),
                         whole("evidence_every"),
                         real("prior_count"),
-                        real("noise_caution")};
+                        real("noise_caution"),
+                        from.attr("single").cast<bool>(),
+                        whole("curvature_rows")};
   require(options.batch_size > 0 && options.evidence_every > 0 && options.evidence_start >= 0 &&
+              (options.curvature_rows == 0 ||
+               (options.curvature_rows >= 16 && options.curvature_rows <= INT32_MAX)) &&
               options.damping > 0 && options.damping_up > 1,
           "options out of range");
   return options;
@@ -114,7 +118,7 @@ void bind_train(const py::object& in, const py::object& out, int threads,
   const auto x = field<double>(in, "x", {kAny, shape.inputs});
   const auto starts = field<double>(in, "starts", {kAny, shape.weights});
   const Index rows = x.length(), runs = starts.length();
-  const Index equations = std::min(shape.weights, dual_equations(shape, rows));
+  const Index equations = std::min(shape.weights, shape.outputs * (rows + kMostLanes));
   require(options.solver >= Solver::kSgd || equations <= kMostEquations, "too many equations");
   const auto y = field<double>(in, "y", {rows, shape.outputs});
   const auto weight = field<double>(in, "weight", {rows, shape.outputs});
@@ -152,7 +156,7 @@ void bind_train(const py::object& in, const py::object& out, int threads,
                         history.length(1),    tuned.writable()};
   const py::gil_scoped_release unlocked;
   try {
-    train(batch, results, {threads, cancel.data()});
+    in_double::train(batch, results, {threads, cancel.data()});
   } catch (const Cancelled&) {
     // The caller asked, and discards the results.
   }
@@ -169,7 +173,7 @@ void bind_predict(const py::object& sizes, const py::object& activations,
   double* to = out.writable();
   const Index groups = weights.length(), members = weights.length(1), rows = x.length();
   const py::gil_scoped_release unlocked;
-  predict(shape, weights.data(), groups, members, x.data(), rows, to);
+  in_double::predict(shape, weights.data(), groups, members, x.data(), rows, to);
 }
 
 void bind_jacobian(const py::object& sizes, const py::object& activations,
@@ -179,13 +183,32 @@ void bind_jacobian(const py::object& sizes, const py::object& activations,
   const Array<double> weights(weights_value, "weights", {shape.weights});
   const Array<double> x(x_value, "x", {kAny, shape.inputs});
   Array<double> out(out_value, "out", {x.length(), shape.outputs, shape.weights});
-  jacobian(shape, weights.data(), x.data(), x.length(), out.writable());
+  in_double::jacobian(shape, weights.data(), x.data(), x.length(), out.writable());
+}
+
+// The flags in CMakeLists.txt match these features.
+py::tuple runnable() {
+#if defined(__GNUC__) && defined(__x86_64__)
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+        __builtin_cpu_supports("avx512vl")) {
+      return py::make_tuple("avx512", "avx2", "baseline");
+    }
+    return py::make_tuple("avx2", "baseline");
+  }
+#endif
+  return py::make_tuple("baseline");
+}
+
+void define(py::module_& module) {
+  module.def("train", &bind_train);
+  module.def("predict", &bind_predict);
+  module.def("jacobian", &bind_jacobian);
+  module.def("runnable", &runnable);
 }
 
 }  // namespace
 
-PYBIND11_MODULE(MODULE_NAME, module) {
-  module.def("train", &bind_train);
-  module.def("predict", &bind_predict);
-  module.def("jacobian", &bind_jacobian);
-}
+PYBIND11_MODULE(_core_baseline, module) { define(module); }
+PYBIND11_MODULE(_core_avx2, module) { define(module); }
+PYBIND11_MODULE(_core_avx512, module) { define(module); }

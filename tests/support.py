@@ -43,7 +43,7 @@ def with_weights(network, weights):
 def from_start(start, **params):
     """One run from a given network, with nothing scaled and only max_iter to stop it."""
     off = {"scaling": None, "early_stopping": False, "tol": 0, "gradient_tol": 0}
-    return mf.NetRegressor(init=start, **off | params)
+    return mf.NetRegressor(init=start, **off | {"precision": "double"} | params)
 
 
 def is_coef(network):

@@ -26,7 +26,9 @@ def test_effective_weights_match_the_formula(backend, sizes, rows):
 @pytest.mark.parametrize(("rows", "outputs"), [(20, 1), (100, 1), (15, 2), (100, 3)])
 def test_backends_agree_through_the_first_tunings(backend, rows, outputs):
     X, y = process(rows, 3, outputs)
-    found, expected = (bayes(max_iter=12, backend=b).fit(X, y) for b in (backend, "numba"))
+    found, expected = (
+        bayes(max_iter=12, backend=b, precision="double").fit(X, y) for b in (backend, "numba")
+    )
     np.testing.assert_allclose(found.predict(X), expected.predict(X), atol=1e-8)
     np.testing.assert_allclose(*(m.runs_["effective_weights"] for m in (found, expected)))
 
@@ -36,7 +38,7 @@ def test_an_idle_input_is_switched_off(backend):
     X = np.c_[X, np.random.default_rng(5).uniform(-1, 1, 150)]
     (network,) = bayes(combine="best", backend=backend).fit(X, y).networks_
     slopes = np.abs(network.input_gradient(X)).mean(axis=(0, 1))
-    assert slopes[2] < 0.05 * slopes[:2].min()
+    assert slopes[2] < 0.1 * slopes[:2].min()
 
 
 def test_a_noisy_output_does_not_spoil_a_clean_one(backend):

@@ -138,7 +138,7 @@ MODELS = {
 @pytest.mark.parametrize("name", MODELS)
 def test_intervals_cover(name):
     found = []
-    for seed in range(5):
+    for seed in range(10):
         X, y = process(600, noise=0.2, seed=seed)
         model = MODELS[name].fit(X[:100], y[:100])
         found.append([coverage(model, X[100:], y[100:], level) for level in (0.5, 0.9)])
@@ -189,3 +189,15 @@ def test_coverage_is_a_share(level):
     X, y = process()
     with pytest.raises(ValueError, match="coverage"):
         lm().fit(X, y).predict_interval(X, level)
+
+
+def test_kinds_that_have_lost_see_only_the_first_folds_on_any_number_of_threads():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(450, 2))
+    y = X @ [1, 2] + rng.normal(size=450)
+    few, many = (default(n_jobs=threads).fit(X, y) for threads in (1, 32))
+    assert few.runs_.equals(many.runs_)
+    np.testing.assert_array_equal(few.predict(X), many.predict(X))
+    deep = few.runs_[few.runs_["network"].str.count("-") == 3]
+    assert set(deep["restart"] % 5) == {0, 1}
+    assert few.replay(deep.index[-1]).runs_["train_mse"].item() == deep["train_mse"].iloc[-1]

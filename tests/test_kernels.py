@@ -33,6 +33,7 @@ def batches(draw):
     options = Options(
         int(rng.integers(len(SOLVERS))), 3, 2, steps, bool(rng.integers(2)),
         1e-6, 1e-9, 1e-9, 1e-3, 0.1, 10.0, 0.01, 0.9, 1, 1, 0.5, 1.0,
+        bool(rng.integers(2)), int(rng.choice([0, 16, 300])),
     )  # fmt: skip
     return Batch(
         sizes,

@@ -69,6 +69,7 @@ def test_matlab_run_replays(backend, outside_data):
     start = mf.Network(run["initial"]["coefs"], run["initial"]["intercepts"], ["tanh", "identity"])
     damping = run["mu"][0] * len(run["train"]) / half**2
     model = mf.NetRegressor(solver="lm", init=start, scaling=None, damping=damping, backend=backend)
+    model.set_params(precision="double")
     model.fit(2 * (X - X.min(0)) / np.ptp(X, axis=0) - 1, (y - y.min()) / half - 1, subset=subset)
     for column in ("train_mse", "validation_mse"):
         np.testing.assert_allclose(model.history_[column] * half**2, run[column], rtol=1e-8)

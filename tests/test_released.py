@@ -12,7 +12,7 @@ import pytest
 import manyfit as mf
 from manyfit import backends
 from manyfit.engine import checkpoint
-from support import COATING, SAVED, run
+from support import COATING, SAVED, process, run
 
 EXPECTED = json.loads((SAVED / "expected.json").read_text())
 pytestmark = pytest.mark.usefixtures("scratch")
@@ -105,12 +105,19 @@ def test_an_old_commands_checkpoint_resumes(tmp_path, trained):
 
 @needs_the_core
 @pytest.mark.filterwarnings("ignore:.*another release")
-def test_stored_runs_of_another_plan_are_trained_again():
-    shutil.copy(SAVED / "v1-python.sqlite", "c")
-    with closing(sqlite3.connect("c")) as file, file:
-        file.execute("DELETE FROM candidates")
-        file.execute("UPDATE chunks SET task = 2")  # a network of another size
-    pd.testing.assert_frame_equal(old_sweep(checkpoint="c").runs_, old_sweep().runs_)
+def test_a_blends_stored_runs_under_other_arithmetic_are_trained_again(trained):
+    """Its jobs are numbered as it plans them, and that plan may have changed."""
+    X, y = process(30)
+
+    def sweep(precision, **params):
+        net = mf.NetRegressor(random_state=0, precision=precision, n_jobs=1)
+        return mf.NetSweep(net, {"max_iter": [20]}, cv=2, **params).fit(X, y, groups=range(30))
+
+    trained["limit"] = 8
+    with pytest.raises(KeyboardInterrupt):
+        sweep("double", checkpoint="c")
+    trained["limit"] = np.inf
+    pd.testing.assert_frame_equal(sweep("auto", checkpoint="c").runs_, sweep("auto").runs_)
 
 
 @needs_the_core

@@ -135,7 +135,7 @@ print({"numba", "matplotlib", "onnx", "xlsxwriter", "distributed"} & set(sys.mod
 
 def test_without_the_core_numba_takes_over_and_says_so_once():
     code = """
-sys.modules["manyfit.backends._cpu"] = None
+sys.modules["manyfit.backends._core_baseline"] = None
 for solver in ("lm", "bayes"):
     print(mf.NetRegressor((2,), solver=solver).fit(X, y).backend_)"""
     done = run_python(code)

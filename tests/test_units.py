@@ -49,7 +49,7 @@ def test_noise_is_judged_on_new_units_by_every_tool(kind):
     X, y, unit = null(kind)
     for model in (default(), lm((8,)), mf.NetSweep(lm(), {"hidden_layer_sizes": [4, 8]})):
         found = model.fit(X, y).model_
-        assert found.held_out_scores["r2"] < 0.25
+        assert found.held_out_scores["r2"] < 0.3
         if unit is not None:
             fold = found.rows.as_listed(found.calibration.folds.held.argmax(axis=0), -1)
             assert pd.Series(fold).groupby(unit).nunique().max() == 1

@@ -7,23 +7,23 @@
 #include <thread>
 #include <vector>
 
-#include "linalg/control.hpp"
+#include "control.hpp"
 #include "simd/pack.hpp"
 
-namespace manyfit {
+namespace manyfit::MANYFIT_PRECISION {
 
 class Team {
  public:
-  explicit Team(const Control& control) : control_(control), partial_(control.threads) {}
+  explicit Team(const Control& control) : control_(control) {}
 
   int size() const { return control_.threads; }
 
   // sum = what add(member, block, into) adds up over all blocks. Blocks are summed in fixed
   // segments and the segments in order, whichever thread takes them. `add` must not throw.
-  template <class Add>
-  void sum(Index blocks, Vector& sum, Add&& add) {
+  template <class Sums, class Add>
+  void sum(Index blocks, Sums& sum, Add&& add) {
     const Index segments = ceil_div(blocks, kSegmentBlocks);
-    const auto add_segment = [&](int member, Index s, Vector& into) {
+    const auto add_segment = [&](int member, Index s, Sums& into) {
       into.setZero();
       const Index end = std::min(blocks, (s + 1) * kSegmentBlocks);
       for (Index b = s * kSegmentBlocks; b < end && !control_.cancelled(); ++b) {
@@ -36,12 +36,14 @@ class Team {
       sum.setZero();
       std::atomic<Index> next{0}, turn{0};
       const int members = static_cast<int>(std::min<Index>(size(), segments));
-      for (int m = 0; m < members; ++m) partial_[m].resize(sum.size());
+      auto& partial = std::get<std::is_same_v<Sums, Doubles>>(partial_);
+      partial.resize(size());
+      for (int m = 0; m < members; ++m) partial[m].resize(sum.size());
       run(members, [&](int member) {
         for (Index s; (s = next++) < segments;) {
-          add_segment(member, s, partial_[member]);
+          add_segment(member, s, partial[member]);
           while (turn != s) std::this_thread::yield();
-          sum += partial_[member];
+          sum += partial[member];
           ++turn;
         }
       });
@@ -72,7 +74,7 @@ class Team {
   }
 
   const Control& control_;
-  std::vector<Vector> partial_;
+  std::pair<std::vector<Vector>, std::vector<Doubles>> partial_;
 };
 
-}  // namespace manyfit
+}  // namespace manyfit::MANYFIT_PRECISION

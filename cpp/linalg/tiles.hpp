@@ -6,12 +6,12 @@
 
 #include "simd/pack.hpp"
 
-namespace manyfit {
+namespace manyfit::MANYFIT_PRECISION {
 
 // A tile of kTileRows x kTileCols sums, with its operands, just fills the vector registers:
 // 32 with AVX-512, otherwise at least 16.
 constexpr int kTileRows = 3;
-constexpr int kTileCols = kLanes == 8 ? 8 : 4;
+constexpr int kTileCols = sizeof(Pack) == 64 ? 8 : 4;
 
 // Calls body(min(n, Max)) with the size as a compile-time constant, so edges need no padding.
 template <int Max, class Body>
@@ -79,14 +79,14 @@ MANYFIT_INLINE Tile<R, C> dot_tile(Left&& left, Right&& right, int packs) {
 }
 
 // out[i] += the total of sum(i), for i < N.
-// With T = double, zeros are added to up to kLanes - 1 more places: leave room at the end.
+// With T = Real, zeros are added to up to kLanes - 1 more places: leave room at the end.
 template <int N, class T, class Sum>
 MANYFIT_INLINE void add_totals(Sum&& sum, T* out) {
   repeat<ceil_div(N, kSpan<T>)>([&](int group) {
     const int first = group * kSpan<T>;
-    Pack square[kLanes];
-    repeat<kSpan<T>>([&](int i) { square[i] = first + i < N ? sum(first + i) : splat(0.0); });
-    store(out + first, load(out + first) + (kSpan<T> > 1 ? totals(square) : square[0]));
+    Native square[kLanes];
+    repeat<kSpan<T>>([&](int i) { square[i] = (first + i < N ? sum(first + i) : splat(0.0)).v; });
+    store(out + first, load(out + first) + Pack{kSpan<T> > 1 ? totals(square) : square[0]});
   });
 }
 
@@ -110,4 +110,4 @@ MANYFIT_KERNEL void add_dots(const Pack* const* left, int lefts, const Pack* con
   }
 }
 
-}  // namespace manyfit
+}  // namespace manyfit::MANYFIT_PRECISION

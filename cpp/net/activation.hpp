@@ -1,12 +1,10 @@
 // Activation functions and their slopes.
 #pragma once
 
+#include "shape.hpp"
 #include "simd/pack.hpp"
 
-namespace manyfit {
-
-enum class Activation { kIdentity, kTanh, kLogistic, kRelu };
-constexpr Activation kLastActivation = Activation::kRelu;
+namespace manyfit::MANYFIT_PRECISION {
 
 struct Ratio {
   Pack top, bottom;
@@ -14,19 +12,23 @@ struct Ratio {
 
 // exp(rate * x) as a ratio, so that tanh and the logistic function need one division in all.
 // With rate * x = (k + r) ln 2 and |r| <= 1/2, it is 2^k times the [5/5] Pade approximant of 2^r,
-// whose relative error is under 9e-16.
+// whose relative error is under 9e-16. In single precision [3/3] will do, with 6e-9.
 MANYFIT_INLINE Ratio exp_ratio(Pack x, double rate) {
   constexpr double kLn2 = 0.6931471805599453, kLn2Squared = kLn2 * kLn2;
   const Pack limit = splat(80 / std::abs(rate)), scale = splat(rate / kLn2);
   x = at_least(at_most(x, limit), splat(0.0) - limit);
 
-  const Pack shifter = splat(0x1.8p52);  // Adding it leaves the rounded k in the low bits.
+  // Adding it leaves the rounded k in the low bits.
+  const Pack shifter = splat(1.5 / std::numeric_limits<Real>::epsilon());
   const Pack shifted = add_product(shifter, x, scale);
   const Pack r = add_product(shifter - shifted, x, scale), q = r * r;
-  Pack even = add_product(splat(kLn2Squared / 9), q, splat(kLn2Squared * kLn2Squared / 1008));
-  even = add_product(splat(1.0), q, even);
-  Pack odd = splat(kLn2 * kLn2Squared * kLn2Squared / 30240);
-  odd = add_product(splat(kLn2 / 2), q, add_product(splat(kLn2 * kLn2Squared / 72), q, odd));
+  Pack even = splat(kLn2Squared / 10), odd = splat(kLn2 * kLn2Squared / 120);
+  if constexpr (!kSingle) {
+    even = add_product(splat(kLn2Squared / 9), q, splat(kLn2Squared * kLn2Squared / 1008));
+    odd = splat(kLn2 * kLn2Squared * kLn2Squared / 30240);
+    odd = add_product(splat(kLn2 * kLn2Squared / 72), q, odd);
+  }
+  even = add_product(splat(1.0), q, even), odd = add_product(splat(kLn2 / 2), q, odd);
 
   return {times_power_of_two(add_product(even, r, odd), shifted), sub_product(even, r, odd)};
 }
@@ -71,4 +73,4 @@ inline void apply_slope(Activation kind, const Pack* a, Pack* delta, int packs) 
   }
 }
 
-}  // namespace manyfit
+}  // namespace manyfit::MANYFIT_PRECISION

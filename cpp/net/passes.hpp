@@ -2,9 +2,9 @@
 #pragma once
 
 #include "linalg/tiles.hpp"
-#include "net/shape.hpp"
+#include "net/activation.hpp"
 
-namespace manyfit {
+namespace manyfit::MANYFIT_PRECISION {
 
 constexpr int kBlockPacks = 32;
 constexpr int kBlockRows = kBlockPacks * kLanes;
@@ -78,7 +78,7 @@ MANYFIT_KERNEL void backward(const Shape& shape, int l, const T* weights, const 
 // The Jacobian in factors: d output / d weight(i, j) = input i of the layer times delta j.
 // `deltas` has a line per unit. The output's own line comes in holding the factor by which its rows
 // are to be scaled; the lines of the other outputs are left alone.
-inline void output_deltas(const Shape& shape, int output, const double* weights, const Line* units,
+inline void output_deltas(const Shape& shape, int output, const Real* weights, const Line* units,
                           Line* deltas, int packs) {
   const int unit = shape.last().first_unit + output;
   apply_slope(shape.last().activation, units[unit].at, deltas[unit].at, packs);
@@ -90,4 +90,4 @@ inline void output_deltas(const Shape& shape, int output, const double* weights,
   }
 }
 
-}  // namespace manyfit
+}  // namespace manyfit::MANYFIT_PRECISION

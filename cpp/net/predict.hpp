@@ -1,9 +1,10 @@
-// Outputs and Jacobians of given networks on a row-major table.
+// Outputs and Jacobians of given networks on a row-major table. For double.cpp alone.
 #pragma once
 
+#include "kernels.hpp"
 #include "net/passes.hpp"
 
-namespace manyfit {
+namespace manyfit::MANYFIT_PRECISION {
 
 // Calls visit(first row, rows, packs, their inputs as lines) for each block of x.
 template <class Visit>
@@ -14,15 +15,14 @@ void for_each_block(const Shape& shape, const double* x, Index rows, Visit&& vis
     const int packs = static_cast<int>(ceil_div(count, kLanes));
     for (int i = 0; i < shape.inputs; ++i) {
       lines[i].at[packs - 1] = splat(0.0);
-      for (int n = 0; n < count; ++n) doubles(&lines[i])[n] = x[(first + n) * shape.inputs + i];
+      for (int n = 0; n < count; ++n) reals(&lines[i])[n] = x[(first + n) * shape.inputs + i];
     }
     visit(first, count, packs, lines.data());
   }
 }
 
-// out (groups x rows x outputs) = the mean output of each `members` consecutive networks.
-inline void predict(const Shape& shape, const double* weights, Index groups, Index members,
-                    const double* x, Index rows, double* out) {
+void predict(const Shape& shape, const double* weights, Index groups, Index members,
+             const double* x, Index rows, double* out) {
   const Buffer<Line> units(shape.units), sums(shape.outputs);
   const Line* outputs = &units[shape.last().first_unit];
   for_each_block(shape, x, rows, [&](Index first, int count, int packs, const Line* inputs) {
@@ -39,15 +39,13 @@ inline void predict(const Shape& shape, const double* weights, Index groups, Ind
       double* to = out + (group * rows + first) * shape.outputs;
       for (int o = 0; o < shape.outputs; ++o) {
         for (int n = 0; n < packs; ++n) sums[o].at[n] = sums[o].at[n] / splat(1.0 * members);
-        for (int n = 0; n < count; ++n) to[Index{n} * shape.outputs + o] = doubles(&sums[o])[n];
+        for (int n = 0; n < count; ++n) to[Index{n} * shape.outputs + o] = reals(&sums[o])[n];
       }
     }
   });
 }
 
-// out is rows x outputs x weights.
-inline void jacobian(const Shape& shape, const double* weights, const double* x, Index rows,
-                     double* out) {
+void jacobian(const Shape& shape, const double* weights, const double* x, Index rows, double* out) {
   const Buffer<Line> units(shape.units), deltas(shape.units);
   for_each_block(shape, x, rows, [&](Index first, int count, int packs, const Line* inputs) {
     forward(shape, weights, inputs, units.data(), packs);
@@ -60,9 +58,9 @@ inline void jacobian(const Shape& shape, const double* weights, const double* x,
         for (const Layer& layer : shape.layers) {
           const Line* in = inputs_of(layer, inputs, units.data());
           for (int i = 0; i <= layer.inputs; ++i) {
-            const double a = i < layer.inputs ? doubles(in + i)[n] : 1;
+            const double a = i < layer.inputs ? reals(in + i)[n] : 1;
             for (int j = 0; j < layer.units; ++j) {
-              *to++ = a * doubles(&deltas[layer.first_unit + j])[n];
+              *to++ = a * reals(&deltas[layer.first_unit + j])[n];
             }
           }
         }
@@ -71,4 +69,4 @@ inline void jacobian(const Shape& shape, const double* weights, const double* x,
   });
 }
 
-}  // namespace manyfit
+}  // namespace manyfit::MANYFIT_PRECISION

@@ -1,7 +1,7 @@
-// One SIMD register of doubles, on Eigen's packets.
+// One SIMD register of Reals, on Eigen's packets. The including file says what a Real is.
 //
 // A Pack holds either neighbouring rows of one network or one value of several networks, a network
-// per lane. Kernels that serve both are templates on the type T of a network's number: `double` for
+// per lane. Kernels that serve both are templates on the type T of a network's number: `Real` for
 // the first layout, `Pack` for the second.
 #pragma once
 
@@ -17,13 +17,16 @@
 #include <Eigen/Core>
 #include <cmath>
 #include <cstddef>
+#include <limits>
 #include <memory>
 #include <type_traits>
+
+#include "control.hpp"
 
 // Register tiles stay in registers only if their loops are unrolled and their helpers inlined.
 // GCC's `flatten` inlines all the way down, but stops at a function that is itself always_inline.
 #if (defined(__GNUC__) || defined(__clang__)) && !defined(__SANITIZE_ADDRESS__)
-#define MANYFIT_UNROLL _Pragma("GCC unroll 8")
+#define MANYFIT_UNROLL _Pragma("GCC unroll 16")
 #define MANYFIT_KERNEL __attribute__((flatten, noinline))
 #else
 #define MANYFIT_UNROLL
@@ -37,14 +40,17 @@
 #define MANYFIT_INLINE inline
 #endif
 
-namespace manyfit {
+namespace manyfit::MANYFIT_PRECISION {
 
 namespace ei = Eigen::internal;
-using Index = std::ptrdiff_t;
-using Vector = Eigen::VectorXd;
-using Native = ei::packet_traits<double>::type;
+using Real = MANYFIT_REAL;
+using Vector = Eigen::VectorX<Real>;
+using Matrix = Eigen::MatrixX<Real>;
+using Doubles = Eigen::VectorXd;  // for sums of errors and other figures per output or fan
+using Native = ei::packet_traits<Real>::type;
 
-constexpr int kLanes = ei::packet_traits<double>::size;
+constexpr bool kSingle = std::is_same_v<Real, float>;
+constexpr int kLanes = ei::packet_traits<Real>::size;
 
 struct Pack {
   Native v;
@@ -56,15 +62,15 @@ constexpr int kNetworks = std::is_same_v<T, Pack> ? kLanes : 1;
 template <class T>
 constexpr int kSpan = kLanes / kNetworks<T>;
 
-MANYFIT_INLINE Pack splat(double x) { return {ei::pset1<Native>(x)}; }
+MANYFIT_INLINE Pack splat(Real x) { return {ei::pset1<Native>(x)}; }
 MANYFIT_INLINE Pack splat(Pack x) { return x; }
-MANYFIT_INLINE Pack load(const double* from) { return {ei::ploadu<Native>(from)}; }
+MANYFIT_INLINE Pack load(const Real* from) { return {ei::ploadu<Native>(from)}; }
 MANYFIT_INLINE Pack load(const Pack* from) { return *from; }
-MANYFIT_INLINE void store(double* to, Pack x) { ei::pstoreu(to, x.v); }
+MANYFIT_INLINE void store(Real* to, Pack x) { ei::pstoreu(to, x.v); }
 MANYFIT_INLINE void store(Pack* to, Pack x) { *to = x; }
 
 template <class T>
-MANYFIT_INLINE T constant(double x) {
+MANYFIT_INLINE T constant(Real x) {
   if constexpr (std::is_same_v<T, Pack>) {
     return splat(x);
   } else {
@@ -86,16 +92,22 @@ MANYFIT_INLINE Pack where_positive(Pack test, Pack x) {
   return {ei::pand(ei::pcmp_lt(splat(0.0).v, test.v), x.v)};
 }
 
+// x in the lanes from `first` on, and 0 before.
+MANYFIT_INLINE Pack from_lane(Index first, Pack x) {
+  return where_positive({ei::plset<Native>(static_cast<Real>(1 - first))}, x);
+}
+
 // 1 in that lane, if there is one, and 0 in the others.
 MANYFIT_INLINE Pack one_in_lane(Index lane) {
-  const Native is_it = ei::pcmp_eq(ei::plset<Native>(0.0), splat(static_cast<double>(lane)).v);
+  const Native is_it = ei::pcmp_eq(ei::plset<Native>(0.0), splat(static_cast<Real>(lane)).v);
   return {ei::pand(is_it, splat(1.0).v)};
 }
 
 // x * 2^k, for an integer k in the low bits of `shifted`.
 MANYFIT_INLINE Pack times_power_of_two(Pack x, Pack shifted) {
   using Bits = ei::unpacket_traits<Native>::integer_packet;
-  const Bits exponent = ei::plogical_shift_left<52>(ei::preinterpret<Bits>(shifted.v));
+  constexpr int kFraction = std::numeric_limits<Real>::digits - 1;
+  const Bits exponent = ei::plogical_shift_left<kFraction>(ei::preinterpret<Bits>(shifted.v));
   return {ei::preinterpret<Native>(ei::padd(ei::preinterpret<Bits>(x.v), exponent))};
 }
 
@@ -103,7 +115,7 @@ MANYFIT_INLINE Pack times_power_of_two(Pack x, Pack shifted) {
 // not depend on the size of the tile that it falls in.
 MANYFIT_INLINE Pack add_product(Pack c, Pack a, Pack b) { return {ei::pmadd(a.v, b.v, c.v)}; }
 MANYFIT_INLINE Pack sub_product(Pack c, Pack a, Pack b) { return {ei::pnmadd(a.v, b.v, c.v)}; }
-MANYFIT_INLINE double sub_product(double c, double a, double b) { return ei::pnmadd(a, b, c); }
+MANYFIT_INLINE Real sub_product(Real c, Real a, Real b) { return ei::pnmadd(a, b, c); }
 
 // GCC would otherwise fold the load into every product that uses x, and the loads become the limit.
 MANYFIT_INLINE Pack in_register(Pack x) {
@@ -113,16 +125,16 @@ MANYFIT_INLINE Pack in_register(Pack x) {
   return x;
 }
 
-MANYFIT_INLINE double root(double x) { return std::sqrt(x); }
+MANYFIT_INLINE Real root(Real x) { return std::sqrt(x); }
 MANYFIT_INLINE Pack root(Pack x) { return {ei::psqrt(x.v)}; }
 
 template <class T>
-MANYFIT_INLINE double* doubles(T* values) {
-  return reinterpret_cast<double*>(values);
+MANYFIT_INLINE Real* reals(T* values) {
+  return reinterpret_cast<Real*>(values);
 }
 template <class T>
-MANYFIT_INLINE const double* doubles(const T* values) {
-  return reinterpret_cast<const double*>(values);
+MANYFIT_INLINE const Real* reals(const T* values) {
+  return reinterpret_cast<const Real*>(values);
 }
 
 // A sum over rows, per network.
@@ -135,6 +147,26 @@ MANYFIT_INLINE T total(Pack x) {
   }
 }
 
+// Per network: the value of a Pack's first row, and that of any row in all rows.
+template <class T>
+MANYFIT_INLINE T first_row(Pack x) {
+  if constexpr (std::is_same_v<T, Pack>) {
+    return x;
+  } else {
+    return ei::pfirst(x.v);
+  }
+}
+template <class T>
+MANYFIT_INLINE Pack spread(Pack x, Index row) {
+  if constexpr (std::is_same_v<T, Pack>) {
+    return x;
+  } else {
+    Real rows[kLanes];
+    store(rows, x);
+    return splat(rows[row]);
+  }
+}
+
 MANYFIT_INLINE void transpose(Pack* square) {
   ei::PacketBlock<Native, kLanes> block;
   MANYFIT_UNROLL
@@ -144,30 +176,65 @@ MANYFIT_INLINE void transpose(Pack* square) {
   for (int i = 0; i < kLanes; ++i) square[i].v = block.packet[i];
 }
 
-// Lane i of the result is the sum of the lanes of square[i].
-MANYFIT_INLINE Pack totals(Pack* square) {
+// Lane i of the result is the sum of the lanes of square[i]. Adding after each stage of a
+// transposition halves the next, and few of the moves cross 128-bit lanes.
 #if defined(EIGEN_VECTORIZE_AVX512)
-  // Adding after each stage of the transposition halves the next, and only three of the moves cross
-  // 128-bit lanes.
+MANYFIT_INLINE __m512d totals(const __m512d* square) {
   const auto pairs = [&](int i) {
-    const Native a = square[i].v, b = square[i + 1].v;
+    const __m512d a = square[i], b = square[i + 1];
     return _mm512_add_pd(_mm512_unpacklo_pd(a, b), _mm512_unpackhi_pd(a, b));
   };
-  const auto quarters = [](Native a, Native b) {
-    const Native crossed =
-        _mm512_permutex2var_pd(a, _mm512_setr_epi64(2, 3, 8, 9, 6, 7, 12, 13), b);
-    return _mm512_add_pd(_mm512_mask_blend_pd(0xcc, a, b), crossed);
+  const auto fours = [&](int i) {
+    const __m512d a = pairs(i), b = pairs(i + 2);
+    const __m512i from = _mm512_setr_epi64(2, 3, 8, 9, 6, 7, 12, 13);
+    return _mm512_add_pd(_mm512_mask_blend_pd(0xcc, a, b), _mm512_permutex2var_pd(a, from, b));
   };
-  const Native low = quarters(pairs(0), pairs(2)), high = quarters(pairs(4), pairs(6));
-  return {
-      _mm512_add_pd(_mm512_mask_blend_pd(0xf0, low, high), _mm512_shuffle_f64x2(low, high, 0x4e))};
-#else
-  transpose(square);
-  Pack sum = square[0];
-  MANYFIT_UNROLL
-  for (int i = 1; i < kLanes; ++i) sum = sum + square[i];
-  return sum;
+  const __m512d low = fours(0), high = fours(4);
+  return _mm512_add_pd(_mm512_mask_blend_pd(0xf0, low, high),
+                       _mm512_shuffle_f64x2(low, high, 0x4e));
+}
+MANYFIT_INLINE __m512 totals(const __m512* square) {
+  const auto pairs = [&](int i) {
+    const __m512 a = square[i], b = square[i + 1];
+    return _mm512_add_ps(_mm512_unpacklo_ps(a, b), _mm512_unpackhi_ps(a, b));
+  };
+  const auto fours = [&](int i) {
+    const __m512 a = pairs(i), b = pairs(i + 2);
+    return _mm512_add_ps(_mm512_mask_blend_ps(0xcccc, a, b), _mm512_shuffle_ps(a, b, 0x4e));
+  };
+  const auto eights = [&](int i) {
+    const __m512 a = fours(i), b = fours(i + 4);
+    const __m512i from =
+        _mm512_setr_epi32(4, 5, 6, 7, 16, 17, 18, 19, 12, 13, 14, 15, 24, 25, 26, 27);
+    return _mm512_add_ps(_mm512_mask_blend_ps(0xf0f0, a, b), _mm512_permutex2var_ps(a, from, b));
+  };
+  const __m512 low = eights(0), high = eights(8);
+  return _mm512_add_ps(_mm512_mask_blend_ps(0xff00, low, high),
+                       _mm512_shuffle_f32x4(low, high, 0x4e));
+}
+#elif defined(EIGEN_VECTORIZE_AVX2)
+MANYFIT_INLINE __m256 totals(const __m256* square) {
+  const auto pairs = [&](int i) {
+    const __m256 a = square[i], b = square[i + 1];
+    return _mm256_add_ps(_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b));
+  };
+  const auto fours = [&](int i) {
+    const __m256 a = pairs(i), b = pairs(i + 2);
+    return _mm256_add_ps(_mm256_blend_ps(a, b, 0xcc), _mm256_shuffle_ps(a, b, 0x4e));
+  };
+  const __m256 low = fours(0), high = fours(4);
+  return _mm256_add_ps(_mm256_blend_ps(low, high, 0xf0), _mm256_permute2f128_ps(low, high, 0x21));
+}
 #endif
+template <class Packet>
+MANYFIT_INLINE Packet totals(const Packet* square) {
+  ei::PacketBlock<Packet, kLanes> block;
+  MANYFIT_UNROLL
+  for (int i = 0; i < kLanes; ++i) block.packet[i] = square[i];
+  ei::ptranspose(block);
+  MANYFIT_UNROLL
+  for (int i = 1; i < kLanes; ++i) block.packet[0] = ei::padd(block.packet[0], block.packet[i]);
+  return block.packet[0];
 }
 
 constexpr Index ceil_div(Index n, Index step) { return (n + step - 1) / step; }
@@ -197,4 +264,4 @@ class FlushDenormals {
 #endif
 };
 
-}  // namespace manyfit
+}  // namespace manyfit::MANYFIT_PRECISION

@@ -6,31 +6,23 @@
 
 #include "solve/monitor.hpp"
 
-namespace manyfit {
-
-// SplitMix64 (Steele, Lea and Flood 2014), so that both backends shuffle alike.
-inline std::uint64_t next_random(std::uint64_t& state) {
-  std::uint64_t z = state += 0x9e3779b97f4a7c15;
-  z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9;
-  z = (z ^ (z >> 27)) * 0x94d049bb133111eb;
-  return z ^ (z >> 31);
-}
+namespace manyfit::MANYFIT_PRECISION {
 
 template <class T>
 class Descent {
  public:
   // `rows` is the most that any of the runs takes in one step.
-  Descent(const Batch& batch, const Results& results, const Control& control, Index rows)
-      : batch_(batch),
-        shape_(batch.shape),
-        options_(batch.options),
-        splits_(batch),
-        evaluator_(shape_, control, 0),
+  Descent(const Call& call, Index rows)
+      : batch_(call.batch),
+        shape_(batch_.shape),
+        options_(batch_.options),
+        splits_(batch_, call.roles()),
+        evaluator_(shape_, call.control, 0),
         packs_(ceil_div(rows, kSpan<T>)),
         length_(round_up(shape_.weights * kWidth, kLanes)),
         staged_(ceil_div(packs_, kBlockPacks) * Block::lines(shape_)),
-        lines_(control.threads * Index{shape_.units + 2 * shape_.widest}),
-        pointers_(control.threads * Index{2 * shape_.widest + 1}),
+        lines_(call.control.threads * Index{shape_.units + 2 * shape_.widest}),
+        pointers_(call.control.threads * Index{2 * shape_.widest + 1}),
         w_(Vector::Zero(length_)),
         velocity_(w_),
         square_(w_),
@@ -40,7 +32,7 @@ class Descent {
         sse_(shape_.outputs) {
     slots_.reserve(kWidth);
     for (int k = 0; k < kWidth; ++k) {
-      slots_.push_back({Monitor(batch, results, evaluator_), {}});
+      slots_.push_back({Monitor(call, evaluator_), {}});
       stage(k, nullptr, 0);
     }
   }
@@ -53,9 +45,8 @@ class Descent {
         any |= slots_[k].monitor.live();
       }
       if (!any) return;
-      evaluator_.team.sum(
-          ceil_div(packs_, kBlockPacks), sums_,
-          [&](int member, Index b, double* into) { add_gradient(member, b, into); });
+      evaluator_.team.sum(ceil_div(packs_, kBlockPacks), sums_,
+                          [&](int member, Index b, Real* into) { add_gradient(member, b, into); });
       // The pass over a full batch gives the error of the epoch before it at no cost.
       for (int k = 0; k < kWidth; ++k) {
         if (!slots_[k].monitor.live() || !slots_[k].full) continue;
@@ -68,7 +59,7 @@ class Descent {
 
  private:
   static constexpr int kWidth = kNetworks<T>;
-  static constexpr double kBeta1 = 0.9, kBeta2 = 0.999, kEpsilon = 1e-8;
+  static constexpr double kBeta1 = 0.9, kBeta2 = 0.999, kLeastRoot = 1e-8;
 
   struct Slot {
     Monitor monitor;
@@ -98,7 +89,8 @@ class Descent {
 
   void begin(int k, Index run) {
     Slot& slot = slots_[k];
-    lane(w_, k) = slot.monitor.begin(run, splits_.of(run));
+    const double* state = slot.monitor.begin(run, splits_.of(run), one_);
+    lane(w_, k) = one_;
     lane(velocity_, k).setZero(), lane(square_, k).setZero();
     const Rows& rows = slot.monitor.training();
     slot.scale = 1 / rows.weight.sum();
@@ -108,6 +100,12 @@ class Descent {
     slot.order = rows.index;
     slot.cursor = rows.count(), slot.key = batch_.keys[run], slot.stalled = 0;
     slot.lowest = slot.steepest = kInfinity, slot.beta1_power = slot.beta2_power = 1;
+    if (state) {
+      slot.beta1_power = *state++, slot.beta2_power = *state++;
+      for (Vector* values : {&velocity_, &square_}) {
+        for (Real& value : lane(*values, k)) value = *state++;
+      }
+    }
     slot.full = rows.count() <= options_.batch_size;
     if (slot.full) stage(k, slot.order.data(), rows.count());
   }
@@ -122,9 +120,7 @@ class Descent {
       evaluator_.errors(rows, one_.data(), sse_);
       end_epoch(k);
       if (!slot.monitor.live()) return false;
-      for (Index n = rows.count() - 1; n > 0; --n) {
-        std::swap(slot.order[n], slot.order[next_random(slot.key) % (n + 1)]);
-      }
+      shuffle(slot.order, slot.key);
       slot.cursor = 0;
     }
     const Index count = std::min(options_.batch_size, rows.count() - slot.cursor);
@@ -150,13 +146,20 @@ class Descent {
       if (options_.tol > 0 && slot.stalled >= options_.patience) stop = Stop::kConverged;
     }
     slot.steepest = 0;
-    if (stop == Stop::kNone) return;
+    const bool runs_out = kSingle && (stop == Stop::kGradient ||
+                                      (stop == Stop::kNone && slot.monitor.is_nearly_exact(sse_)));
+    if (stop == Stop::kNone && !runs_out) return;
     one_ = lane(w_, k);
-    slot.monitor.finish(stop, one_);
+    if (!runs_out) return slot.monitor.finish(stop, one_);
+    std::vector<double> state{slot.beta1_power, slot.beta2_power};
+    for (Vector* values : {&velocity_, &square_}) {
+      for (const Real value : lane(*values, k)) state.push_back(value);
+    }
+    slot.monitor.hand_over(one_, std::move(state));
   }
 
   // Adds a block's J'e, by backpropagation, and after it the block's squared errors.
-  MANYFIT_KERNEL void add_gradient(int member, Index b, double* into) {
+  MANYFIT_KERNEL void add_gradient(int member, Index b, Real* into) {
     const Block rows = block(b);
     const T* w = reinterpret_cast<const T*>(w_.data());
     T *gradient = reinterpret_cast<T*>(into), *sse = reinterpret_cast<T*>(into + length_ + kLanes);
@@ -196,14 +199,14 @@ class Descent {
     for (int k = 0; k < kWidth; ++k) {
       Slot& slot = slots_[k];
       slot.beta1_power *= kBeta1, slot.beta2_power *= kBeta2;
-      doubles(&scales)[k] = slot.scale;
-      doubles(&rates)[k] = options_.learning_rate *
-                           (Adam ? std::sqrt(1 - slot.beta2_power) / (1 - slot.beta1_power) : 1);
+      reals(&scales)[k] = slot.scale;
+      reals(&rates)[k] = options_.learning_rate *
+                         (Adam ? std::sqrt(1 - slot.beta2_power) / (1 - slot.beta1_power) : 1);
     }
     const Pack scale = splat(scales), rate = splat(rates);
     const Pack keep = splat(Adam ? kBeta1 : options_.momentum);
-    double *w = w_.data(), *velocity = velocity_.data(), *square = square_.data();
-    const double *sums = sums_.data(), *decay = decay_.data();
+    Real *w = w_.data(), *velocity = velocity_.data(), *square = square_.data();
+    const Real *sums = sums_.data(), *decay = decay_.data();
     Pack norm = splat(0.0);
     for (Index i = 0; i < length_; i += kLanes) {
       const Pack downhill = sub_product(scale * load(sums + i), load(decay + i), load(w + i));
@@ -215,13 +218,13 @@ class Descent {
         const Pack mean_square =
             add_product(splat(1 - kBeta2) * downhill * downhill, splat(kBeta2), load(square + i));
         store(square + i, mean_square);
-        step = step / (root(mean_square) + splat(kEpsilon));
+        step = step / (root(mean_square) + splat(kLeastRoot));
       }
       store(w + i, add_product(load(w + i), rate, step));
     }
     const T norms = total<T>(norm);
     for (int k = 0; k < kWidth; ++k) {
-      slots_[k].steepest = std::max(slots_[k].steepest, doubles(&norms)[k]);
+      slots_[k].steepest = std::max<double>(slots_[k].steepest, reals(&norms)[k]);
     }
   }
 
@@ -235,8 +238,9 @@ class Descent {
   std::vector<const Pack*> pointers_;
   Vector w_, velocity_, square_, decay_;  // weights x lanes
   Vector sums_;                           // J'e like w_, a gap, then the SSE by output and lane
-  Vector one_, sse_;                      // of a single lane
+  Vector one_;                            // of a single lane
+  Doubles sse_;                           // likewise
   std::vector<Slot> slots_;
 };
 
-}  // namespace manyfit
+}  // namespace manyfit::MANYFIT_PRECISION

@@ -8,7 +8,7 @@
 #include "linalg/cholesky.hpp"
 #include "solve/evaluator.hpp"
 
-namespace manyfit {
+namespace manyfit::MANYFIT_PRECISION {
 
 // Each output's residuals start on a whole Pack; the gaps are equations that weigh nothing.
 inline Index dual_equations(const Shape& shape, Index rows) {
@@ -20,7 +20,7 @@ class DualSystem {
  public:
   // What the runs of one call share.
   struct Workspace {
-    Eigen::MatrixXd scaled;  // A C, or a layer's deltas times a vector
+    Matrix scaled;  // A C, or a layer's deltas times a vector
     Vector column, sums;
     Buffer<Pack> quadratic;
     std::vector<const Pack*> left, right;
@@ -43,15 +43,15 @@ class DualSystem {
         work_(work),
         size_(size),
         stride_(column_stride(size)),
-        inputs_(Eigen::MatrixXd::Zero(stride_, shape.fans)),
-        deltas_(Eigen::MatrixXd::Zero(stride_, shape.units)),
+        inputs_(Matrix::Zero(stride_, shape.fans)),
+        deltas_(Matrix::Zero(stride_, shape.units)),
         residuals_(Vector::Zero(stride_)),
         system_(Vector::Zero(packed_size(size))),
         diagonal_(size),
-        gradient_(shape.weights),
         share_(shape.weights) {}
 
-  void linearise(Evaluator& evaluator, const Rows& rows, const Vector& w, const Vector& precision) {
+  void linearise(Evaluator& evaluator, const Rows& rows, const Vector& w, const Doubles& precision,
+                 Index) {
     if (rows.packs() * shape_.outputs != packs_) {
       packs_ = static_cast<int>(rows.packs() * shape_.outputs);
       inputs_.setZero(), deltas_.setZero(), residuals_.setZero();
@@ -62,16 +62,15 @@ class DualSystem {
         keep(factors, o, (o * rows.packs() + rows.first_pack(b)) * kLanes);
       }
     }
-    gradient_ = transposed_times(residuals_);
     undecayed_ready_ = false;
   }
 
   // J'e
-  const Vector& gradient() const { return gradient_; }
+  Eigen::VectorBlock<Vector> gradient() { return transposed_times(residuals_); }
 
-  const double* damped(const Vector& w, const Vector& decay, double mu) {
+  const Real* damped(const Vector& w, const Vector& decay, Real mu) {
     work_.column = residuals_;
-    if (decay.isZero(0)) {
+    if (decay.maxCoeff() == 0) {
       // C is 1 whatever mu is, so a retry reuses the matrix.
       if (!undecayed_ready_) share_.setOnes(), form();
       undecayed_ready_ = true;
@@ -85,7 +84,7 @@ class DualSystem {
   }
 
   // trial = w + d, given the solution of damped().
-  void step(const double* solution, const Vector& w, Vector& trial) {
+  void step(const Real* solution, const Vector& w, Vector& trial) {
     work_.column.setZero();
     std::copy_n(solution, size_, work_.column.data());
     trial = share_.array() * (w + transposed_times(work_.column)).array();
@@ -94,17 +93,17 @@ class DualSystem {
   // As in PrimalSystem. With C = 1 / decay and G = inverse(J C J' + I), a fan's sum is
   // C a'(G .* Delta Delta')a, where a is its column of A.
   MANYFIT_KERNEL double effective_parameters(const Vector&, const Vector& decay, Inverse& inverse,
-                                             Vector& determined) {
+                                             Doubles& determined) {
     share_ = decay.cwiseInverse();
     form();
     const double log_determinant = inverse.of(with_ridge(1, residuals_));
     std::fill_n(work_.quadratic.data(), shape_.fans, splat(0.0));
     for_each_tile([&](auto tile, Index i, Index j) {
       outer(tile, inverse.w.data(), inverse.w.data(), i, j, i, size_);
-      // A tile under the diagonal block stands for its mirror image too.
+      // A tile under the diagonal's strip stands for its mirror image too.
       auto g = tile;
       g.each([&](Pack& entry, int r, int) {
-        if (i + r * kLanes >= j + kStrip) entry = entry + entry;
+        if (i + r * kLanes >= round_up(j + 1, kStrip)) entry = entry + entry;
       });
       for (const Layer& layer : shape_.layers) {
         delta_outer(tile, layer, i, j);
@@ -115,14 +114,14 @@ class DualSystem {
       }
     });
     shape_.for_each_fan([&](int fan, Index first, int) {
-      determined[fan] = share_[first] * total<double>(work_.quadratic[fan]);
+      determined[fan] = share_[first] * total<Real>(work_.quadratic[fan]);
     });
     return log_determinant;
   }
 
  private:
   void keep(const Factors& factors, int output, Index at) {
-    const auto copy = [&](const Line& line, double* to) {
+    const auto copy = [&](const Line& line, Real* to) {
       for (int n = 0; n < factors.packs; ++n) store(to + n * kLanes, line.at[n]);
     };
     for (const Layer& layer : shape_.layers) {
@@ -141,10 +140,10 @@ class DualSystem {
   // Calls visit(a tile of the right size, i, j) over the lower triangle.
   template <class Visit>
   void for_each_tile(Visit&& visit) const {
-    for (Index j = 0; j < size_; j += kStrip) {
-      for (Index i = j; i < size_; i += kTileRows * kLanes) {
+    for (Index j = 0; j < size_; j += kTileCols) {
+      for (Index i = j / kStrip * kStrip; i < size_; i += kTileRows * kLanes) {
         with_size<kTileRows>(ceil_div(size_ - i, kLanes), [&](auto rows) {
-          visit(Tile<decltype(rows)::value, kStrip>{}, i, j);
+          visit(Tile<decltype(rows)::value, kTileCols>{}, i, j);
         });
       }
     }
@@ -152,7 +151,7 @@ class DualSystem {
 
   // tile = the part at (i, j) of U V', over columns first to last - 1
   template <int R>
-  MANYFIT_INLINE void outer(Tile<R, kStrip>& tile, const double* u, const double* v, Index i,
+  MANYFIT_INLINE void outer(Tile<R, kTileCols>& tile, const Real* u, const Real* v, Index i,
                             Index j, Index first, Index last) const {
     tile.clear();
     for (Index k = first * stride_; k < last * stride_; k += stride_) {
@@ -162,7 +161,7 @@ class DualSystem {
   }
 
   template <int R>
-  MANYFIT_INLINE void delta_outer(Tile<R, kStrip>& tile, const Layer& layer, Index i,
+  MANYFIT_INLINE void delta_outer(Tile<R, kTileCols>& tile, const Layer& layer, Index i,
                                   Index j) const {
     outer(tile, deltas_.data(), deltas_.data(), i, j, layer.first_unit,
           layer.first_unit + layer.units);
@@ -170,13 +169,13 @@ class DualSystem {
 
   // sum += u' tile v, still spread over the lanes
   template <int R>
-  static MANYFIT_INLINE void add_quadratic(const Tile<R, kStrip>& tile, const double* u,
-                                           const double* v, Pack& sum) {
+  static MANYFIT_INLINE void add_quadratic(const Tile<R, kTileCols>& tile, const Real* u,
+                                           const Real* v, Pack& sum) {
     MANYFIT_UNROLL
     for (int r = 0; r < R; ++r) {
       Pack row = tile.at[r][0] * splat(v[0]);
       MANYFIT_UNROLL
-      for (int c = 1; c < kStrip; ++c) row = add_product(row, tile.at[r][c], splat(v[c]));
+      for (int c = 1; c < kTileCols; ++c) row = add_product(row, tile.at[r][c], splat(v[c]));
       sum = add_product(sum, row, load(u + r * kLanes));
     }
   }
@@ -203,7 +202,7 @@ class DualSystem {
     for (Index i = 0; i < size_; ++i) diagonal_[i] = system_[packed_at(i, i)];
   }
 
-  const double* with_ridge(double ridge, const Vector& right_side) {
+  const Real* with_ridge(Real ridge, const Vector& right_side) {
     for (Index i = 0; i < size_; ++i) {
       system_[packed_at(i, i)] = diagonal_[i] + ridge;
       system_[packed_at(size_, i)] = right_side[i];
@@ -213,9 +212,7 @@ class DualSystem {
 
   // J'v
   Eigen::VectorBlock<Vector> transposed_times(const Vector& v) {
-    const auto packs_of = [](const double* column) {
-      return reinterpret_cast<const Pack*>(column);
-    };
+    const auto packs_of = [](const Real* column) { return reinterpret_cast<const Pack*>(column); };
     work_.sums.setZero();
     for (const Layer& layer : shape_.layers) {
       for (int i = 0; i <= layer.inputs; ++i) {
@@ -239,7 +236,7 @@ class DualSystem {
           for (int j = 0; j < layer.units; ++j) {
             Tile<1, decltype(packs)::value> sum{};
             for (Index i = 0; i <= layer.inputs; ++i) {
-              const double* a = &inputs_(n * kLanes, layer.first_fan + i);
+              const Real* a = &inputs_(n * kLanes, layer.first_fan + i);
               sum.add_outer([&](int) { return splat(u[layer.first_weight + i * layer.units + j]); },
                             [&](int c) { return load(a + c * kLanes); });
             }
@@ -258,10 +255,10 @@ class DualSystem {
   Workspace& work_;
   Index size_, stride_;
   int packs_ = 0;
-  Eigen::MatrixXd inputs_, deltas_;  // a row per equation; a column per fan, and per unit
-  Vector residuals_, system_, diagonal_, gradient_;
+  Matrix inputs_, deltas_;  // a row per equation; a column per fan, and per unit
+  Vector residuals_, system_, diagonal_;
   Vector share_;  // C, per weight
   bool undecayed_ready_ = false;
 };
 
-}  // namespace manyfit
+}  // namespace manyfit::MANYFIT_PRECISION

@@ -4,7 +4,7 @@
 #include "linalg/team.hpp"
 #include "solve/rows.hpp"
 
-namespace manyfit {
+namespace manyfit::MANYFIT_PRECISION {
 
 // The Jacobian and residuals of a block of rows, each row scaled by the root of its weight.
 struct Factors {
@@ -27,7 +27,7 @@ class Evaluator {
         scratch_(team.size() * scratch_lines()) {}
 
   // sse = the weighted sum of squared errors, per output. With `keep`, factors() may follow.
-  void errors(const Rows& rows, const double* weights, Vector& sse, bool keep = false) {
+  void errors(const Rows& rows, const Real* weights, Doubles& sse, bool keep = false) {
     team.sum(rows.blocks(), sse, [&](int member, Index b, double* into) {
       const Block block = rows.block(b);
       Line* units = keep && b < kept_blocks_ ? &kept_[b * shape_.units] : scratch(member);
@@ -38,17 +38,19 @@ class Evaluator {
           const Pack e = block.residual(o, units + shape_.last().first_unit, n);
           sum = add_product(sum, e, e);
         }
-        into[o] += total<double>(sum);
+        into[o] += total<Real>(sum);
       }
     });
   }
 
-  // At the weights last given to errors(keep). Output o's rows weigh precision[o] times more.
-  Factors factors(int member, const Rows& rows, Index b, const double* weights,
-                  const Vector& precision) {
+  // With `kept`, at the rows and weights last given to errors(keep). Output o's rows weigh
+  // precision[o] times more.
+  Factors factors(int member, const Rows& rows, Index b, const Real* weights,
+                  const Doubles& precision, bool kept = true) {
     const Block block = rows.block(b);
-    Line* units = b < kept_blocks_ ? &kept_[b * shape_.units] : scratch(member);
-    if (b >= kept_blocks_) forward(shape_, weights, block.x, units, block.packs);
+    kept = kept && b < kept_blocks_;
+    Line* units = kept ? &kept_[b * shape_.units] : scratch(member);
+    if (!kept) forward(shape_, weights, block.x, units, block.packs);
     Line* deltas = scratch(member) + shape_.units;
     const int first_output = shape_.last().first_unit;
     for (int o = 0; o < shape_.outputs; ++o) {
@@ -76,4 +78,4 @@ class Evaluator {
   Buffer<Line> kept_, scratch_;
 };
 
-}  // namespace manyfit
+}  // namespace manyfit::MANYFIT_PRECISION

@@ -3,6 +3,8 @@
 // Each lane of a T holds a run. A round factors all their systems at once, then tries each run's
 // step on its own rows. A run that accepts is linearised again, one that rejects keeps its system,
 // and one that stops hands its lane to the next, so no lane ever waits for another.
+//
+// Single precision hands a run over to double at any sign that its digits are what stops it.
 #pragma once
 
 #include <optional>
@@ -11,27 +13,27 @@
 #include "solve/monitor.hpp"
 #include "solve/penalty.hpp"
 
-namespace manyfit {
+namespace manyfit::MANYFIT_PRECISION {
 
 template <class T, template <class> class SystemOf>
 class Levenberg {
   using System = SystemOf<T>;
 
  public:
-  Levenberg(const Batch& batch, const Results& results, const Control& control, Index size,
-            Index rows)
-      : batch_(batch),
-        options_(batch.options),
-        results_(results),
-        splits_(batch),
-        evaluator_(batch.shape, control, rows),
-        workspace_(batch.shape, size, control.threads),
-        cholesky_(size, control, workspace_.sources(), workspace_.values()),
+  Levenberg(const Call& call, Index size, Index rows)
+      : call_(call),
+        batch_(call.batch),
+        options_(batch_.options),
+        results_(call.results),
+        splits_(batch_, call.roles(), options_.curvature_rows),
+        evaluator_(batch_.shape, call.control, rows),
+        workspace_(batch_.shape, size, call.control.threads),
+        cholesky_(size, call.control, workspace_.sources(), workspace_.values()),
         size_(size),
-        trial_(batch.shape.weights),
-        trial_sse_(batch.shape.outputs),
-        determined_(batch.shape.fans) {
-    if (options_.solver == Solver::kBayes) inverse_.emplace(size, control);
+        trial_(batch_.shape.weights),
+        trial_sse_(batch_.shape.outputs),
+        determined_(batch_.shape.fans) {
+    if (options_.solver == Solver::kBayes) inverse_.emplace(size, call.control);
   }
 
   void train(const std::vector<Index>& runs) {
@@ -39,14 +41,14 @@ class Levenberg {
     std::vector<Slot> slots;
     slots.reserve(lanes);
     for (int k = 0; k < lanes; ++k) {
-      slots.push_back({Monitor(batch_, results_, evaluator_),
+      slots.push_back({Monitor(call_, evaluator_),
                        Penalty(batch_),
                        System(batch_.shape, size_, workspace_),
                        {},
                        trial_sse_});
     }
     for (auto next = runs.begin();;) {
-      const double *systems[kNetworks<T>] = {}, *any = nullptr;
+      const Real *systems[kNetworks<T>] = {}, *any = nullptr;
       for (int k = 0; k < lanes; ++k) {
         Slot& slot = slots[k];
         while (!slot.monitor.live() && next != runs.end()) begin(slot, *next++);
@@ -54,7 +56,7 @@ class Levenberg {
         any = systems[k] = slot.system.damped(slot.w, slot.penalty.decay, slot.mu);
       }
       if (!any) return;
-      for (const double*& system : systems) system = system ? system : any;
+      for (const Real*& system : systems) system = system ? system : any;
       cholesky_.factor(systems);
       cholesky_.solve();
       for (int k = 0; k < lanes; ++k) {
@@ -65,56 +67,101 @@ class Levenberg {
 
  private:
   static constexpr double kLeastDamping = 1e-20, kMostDamping = 1e10;  // as in trainlm
+  // A singular system counts 2 and a step that stands -1. Past this, single precision is taken to
+  // hold the damping up.
+  static constexpr int kMostSingular = 5;
+  static constexpr Real kMomentum = 0.4;
 
   struct Slot {
     Monitor monitor;
     Penalty penalty;
     System system;
-    Vector w, sse;
+    Vector w;
+    Doubles sse;
     double mu = 0, objective = 0;
+    Index turn = 0;  // of the shares of the rows
+    int singular = 0;
+    Vector before{};  // w an epoch ago, where the curvature comes from shares
   };
 
   void begin(Slot& slot, Index run) {
-    slot.w = slot.monitor.begin(run, splits_.of(run));
-    slot.penalty.reset();
-    slot.mu = options_.damping;
+    const double* state = slot.monitor.begin(run, splits_.of(run), slot.w);
+    state ? slot.penalty.restore(state + 1) : slot.penalty.reset();
+    slot.mu = state ? *state : options_.damping;
+    slot.turn = slot.singular = 0, slot.before.resize(0);
     evaluator_.errors(slot.monitor.training(), slot.w.data(), slot.sse, true);
     end_epoch(slot, false);
   }
 
   // A step stands only if the objective strictly falls. A retry is no epoch.
-  void try_step(Slot& slot, const double* solution) {
+  void try_step(Slot& slot, const Real* solution) {
     slot.system.step(solution, slot.w, trial_);
     // Saturated units make the system singular. That is routine: damp harder and try again.
     if (std::isfinite(trial_.sum())) {
-      evaluator_.errors(slot.monitor.training(), trial_.data(), trial_sse_, true);
-      const double gain = slot.objective - slot.penalty.objective(trial_sse_, trial_);
-      if (gain > 0) {
+      double objective = objective_at(slot, trial_);
+      if (objective < slot.objective && slot.before.size())
+        objective = with_momentum(slot, objective);
+      const double gain = slot.objective - objective;
+      // A gain that is lost in rounding counts as none, unless `tol` asks for more digits.
+      const bool is_lost = kSingle && std::abs(gain) < rounding(slot);
+      if (is_lost && options_.tol * slot.objective < rounding(slot)) return hand_over(slot);
+      if (gain > 0 || is_lost) {
+        slot.singular = std::max(slot.singular - 1, 0);
+        if (!slot.monitor.training().shares.empty()) slot.before = slot.w;
         slot.w.swap(trial_), slot.sse.swap(trial_sse_);
         slot.mu = std::max(slot.mu * options_.damping_down, kLeastDamping);
         // With the evidence, only the first step under a new decay shows whether it has settled.
         const bool telling = !inverse_ || tunes_at(slot.monitor.epoch());
         return end_epoch(slot, telling && gain < options_.tol * slot.objective);
       }
+    } else if (kSingle && (slot.singular += 2) > kMostSingular) {
+      return hand_over(slot);
     }
     slot.mu *= options_.damping_up;
-    if (slot.mu > kMostDamping) finish(slot, Stop::kDamping);
+    if (!(slot.mu <= kMostDamping)) finish(slot, Stop::kDamping);
+  }
+
+  double objective_at(const Slot& slot, const Vector& w) {
+    evaluator_.errors(slot.monitor.training(), w.data(), trial_sse_, true);
+    return slot.penalty.objective(trial_sse_, w);
+  }
+
+  // Steps under inexact curvature zigzag, so a part of the last one is added if that gains more.
+  double with_momentum(const Slot& slot, double objective) {
+    further_ = trial_ + kMomentum * (slot.w - slot.before);
+    if (objective_at(slot, further_) < objective)
+      trial_.swap(further_);
+    else
+      objective_at(slot, trial_);  // The evaluator must keep the units of the winner.
+    return slot.penalty.objective(trial_sse_, trial_);
+  }
+
+  // About how far rounding moves the objective: in its sum, and in each residual.
+  double rounding(const Slot& slot) const {
+    const Rows& rows = slot.monitor.training();
+    const double each = std::sqrt(slot.objective * rows.squares / rows.count());
+    return 2 * kEpsilon * (slot.objective + 2 * each);
   }
 
   void end_epoch(Slot& slot, bool converged) {
     const Stop stop = slot.monitor.observe(slot.w, slot.sse, slot.mu);
     if (stop != Stop::kNone) return finish(slot, stop);
     if (converged) return finish(slot, Stop::kConverged);
+    if (kSingle && slot.monitor.is_nearly_exact(slot.sse)) return hand_over(slot);
 
     const Rows& rows = slot.monitor.training();
     Penalty& penalty = slot.penalty;
     const bool tunes = tunes_at(slot.monitor.epoch());
     if (tunes) penalty.tune_precision(rows, slot.sse);
-    slot.system.linearise(evaluator_, rows, slot.w, penalty.precision);
-    if (tunes && std::isfinite(effective_parameters(slot)))
+    slot.system.linearise(evaluator_, rows, slot.w, penalty.precision, slot.turn++);
+    if (tunes && std::isfinite(effective_parameters(slot))) {
       penalty.tune_decay(rows, slot.sse, slot.w);
+    } else if (tunes && kSingle) {
+      return hand_over(slot);
+    }
     slot.objective = penalty.objective(slot.sse, slot.w);
 
+    if (kSingle && options_.gradient_tol < kEpsilon) return;  // It could not tell.
     const double gradient = 2 *
                             (slot.system.gradient() - penalty.decay.cwiseProduct(slot.w)).norm() /
                             rows.weight.sum();
@@ -137,24 +184,35 @@ class Levenberg {
     return log_determinant;
   }
 
+  void hand_over(Slot& slot) {
+    std::vector<double> state{std::min(slot.mu, options_.damping)};
+    slot.penalty.save(state);
+    slot.monitor.hand_over(slot.w, std::move(state));
+  }
+
   void finish(Slot& slot, Stop stop) {
+    // In single precision, these two may only mean that the digits have run out.
+    if (kSingle && (stop == Stop::kDamping || stop == Stop::kGradient)) return hand_over(slot);
     const Index run = slot.monitor.run();
     slot.monitor.finish(stop, slot.w);
-    if (!inverse_ || stop == Stop::kDiverged) return;
+    if (!inverse_) return;
+    results_.objective[run] = kNaN;
+    if (stop == Stop::kDiverged) return;
     const Rows& rows = slot.monitor.training();
     evaluator_.errors(rows, slot.w.data(), slot.sse, true);
-    slot.system.linearise(evaluator_, rows, slot.w, slot.penalty.precision);
+    slot.system.linearise(evaluator_, rows, slot.w, slot.penalty.precision, -1);
     results_.objective[run] =
         slot.penalty.neg_log_evidence(rows, slot.sse, slot.w, effective_parameters(slot));
     results_.effective[run] = slot.penalty.determined.sum();
     if (results_.history_epochs) {
-      Eigen::Map<Vector>(results_.decay + run * slot.w.size(), slot.w.size()) = slot.penalty.decay;
+      std::copy_n(slot.penalty.decay.data(), slot.w.size(), results_.decay + run * slot.w.size());
     }
     for (Index o = 0; o < slot.sse.size(); ++o) {
       results_.noise[run * slot.sse.size() + o] = slot.penalty.noise(rows, slot.sse, o);
     }
   }
 
+  const Call& call_;
   const Batch& batch_;
   const Options& options_;
   const Results& results_;
@@ -164,7 +222,8 @@ class Levenberg {
   Cholesky<T> cholesky_;
   std::optional<Inverse> inverse_;  // only for the evidence
   Index size_;
-  Vector trial_, trial_sse_, determined_;
+  Vector trial_, further_;
+  Doubles trial_sse_, determined_;
 };
 
-}  // namespace manyfit
+}  // namespace manyfit::MANYFIT_PRECISION

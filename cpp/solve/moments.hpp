@@ -9,7 +9,7 @@
 #include "linalg/cholesky.hpp"
 #include "solve/evaluator.hpp"
 
-namespace manyfit {
+namespace manyfit::MANYFIT_PRECISION {
 
 class Moments {
  public:
@@ -18,24 +18,27 @@ class Moments {
         source_(packed_size(shape.weights), 0),
         table_(members * table_size()),
         panels_(members * (kPanel + kTileCols)) {
+    for (int l = 0; l < shape.depth(); ++l) plan_gradient(l);
     for (int l = 0; l < shape.depth(); ++l) {
       for (int m = 0; m <= l; ++m) plan_curvature(l, m);
-      plan_gradient(l);
     }
   }
 
+  // The room for all sums, and for those of J'e, which come first.
   Index size() const { return round_up(size_ + kLanes - 1, kLanes); }
+  Index gradient_size() const { return shape_.weights + kLanes; }
 
   // For each place of a packed system with J'e as its right-hand side, the sum that belongs there.
   Sources take_sources() { return std::move(source_); }
 
-  // Adds a block of rows to `sums`, which has size() entries.
-  MANYFIT_KERNEL void add(int member, const Factors& factors, double* sums) {
+  // Adds a block of rows to `sums`: all of them, or only those of J'e.
+  MANYFIT_KERNEL void add(int member, const Factors& factors, bool all, Real* sums) {
     const Pack** table = &table_[member * table_size()];
     fill_table(factors, table);
     Line* panel = &panels_[member * (kPanel + kTileCols)];
     Line* strip = panel + kPanel;
     for (const Product& product : products_) {
+      if (!all && product.first > shape_.weights) break;
       const Index lefts = product.left.size(), rights = product.right.size();
       for (Index r = 0; r < lefts; r += kPanel) {
         const Term* left = &product.left[r];
@@ -141,7 +144,7 @@ class Moments {
   template <int C>
   MANYFIT_KERNEL void add_strip(const Term* left, int lefts, const Line* panel,
                                 const Pack* const* table, const Line* strip, int packs,
-                                double* out) const {
+                                Real* out) const {
     constexpr int kRows = std::min(4, kTileRows * kTileCols / C);  // more would run out of pointers
     const auto each_tile = [&](auto&& line_of) {
       for (int first = 0; first < lefts; first += kRows) {
@@ -242,4 +245,4 @@ class Moments {
   Buffer<Line> panels_;
 };
 
-}  // namespace manyfit
+}  // namespace manyfit::MANYFIT_PRECISION

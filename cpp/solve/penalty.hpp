@@ -4,13 +4,13 @@
 
 #include "solve/rows.hpp"
 
-namespace manyfit {
+namespace manyfit::MANYFIT_PRECISION {
 
 class Penalty {
  public:
-  Vector decay;       // per weight
-  Vector precision;   // per output, relative: the geometric mean is 1
-  Vector determined;  // per fan: how many of its weights the data determine
+  Vector decay;        // per weight
+  Doubles precision;   // per output, relative: the geometric mean is 1
+  Doubles determined;  // per fan: how many of its weights the data determine
 
   explicit Penalty(const Batch& batch)
       : decay(batch.shape.weights),
@@ -28,17 +28,31 @@ class Penalty {
     determined.setZero();
   }
 
-  double objective(const Vector& sse, const Vector& w) const {
+  void save(std::vector<double>& to) const {
+    to.insert(to.end(), decay.begin(), decay.end());
+    to.insert(to.end(), precision.begin(), precision.end());
+    to.insert(to.end(), determined.begin(), determined.end());
+  }
+
+  void restore(const double* from) {
+    reset();  // A fixed decay comes back unrounded.
+    if (batch_.options.solver != Solver::kBayes) return;
+    std::copy_n(from, decay.size(), decay.data());
+    std::copy_n(from += decay.size(), precision.size(), precision.data());
+    std::copy_n(from + precision.size(), determined.size(), determined.data());
+  }
+
+  double objective(const Doubles& sse, const Vector& w) const {
     return precision.dot(sse) + decay.dot(w.cwiseAbs2());
   }
 
   // An output's noise variance: SSE / (rows - caution * its share of the determined weights).
-  double noise(const Rows& rows, const Vector& sse, Index o) const {
+  double noise(const Rows& rows, const Doubles& sse, Index o) const {
     const double spent = batch_.options.noise_caution * determined.sum() / rows.observed.sum();
     return std::max(sse[o] / std::max(rows.observed[o] * (1 - spent), 1.0), kLeastNoise);
   }
 
-  void tune_precision(const Rows& rows, const Vector& sse) {
+  void tune_precision(const Rows& rows, const Doubles& sse) {
     const double common = common_noise(rows, sse);
     for (Index o = 0; o < sse.size(); ++o) {
       precision[o] = std::clamp(common / noise(rows, sse, o), 1 / kMostPrecision, kMostPrecision);
@@ -47,7 +61,7 @@ class Penalty {
 
   // A group's decay is noise * (determined + prior_count) / (|w|^2 + prior). The two constants are
   // a weak hyperprior that keeps a group from collapsing for good.
-  void tune_decay(const Rows& rows, const Vector& sse, const Vector& w) {
+  void tune_decay(const Rows& rows, const Doubles& sse, const Vector& w) {
     count_.setZero(), size_.setZero();
     batch_.shape.for_each_fan([&](int fan, Index first, int count) {
       count_[batch_.group[fan]] += std::max(determined[fan], 0.0);
@@ -63,7 +77,7 @@ class Penalty {
   }
 
   // Minus the log evidence per residual, up to a constant, with the noise scale integrated out.
-  double neg_log_evidence(const Rows& rows, const Vector& sse, const Vector& w,
+  double neg_log_evidence(const Rows& rows, const Doubles& sse, const Vector& w,
                           double log_determinant) const {
     const double n = rows.observed.sum();
     const double log_precision = rows.observed.dot(precision.array().log().matrix());
@@ -75,14 +89,14 @@ class Penalty {
   // An exact fit would send the decay to zero, and one exact output would silence the others.
   static constexpr double kLeastNoise = 1e-12, kMostPrecision = 1e3;
 
-  double common_noise(const Rows& rows, const Vector& sse) const {
+  double common_noise(const Rows& rows, const Doubles& sse) const {
     double sum = 0;
     for (Index o = 0; o < sse.size(); ++o) sum += rows.observed[o] * std::log(noise(rows, sse, o));
     return std::exp(sum / rows.observed.sum());
   }
 
   const Batch& batch_;
-  Vector count_, size_;  // per group
+  Doubles count_, size_;  // per group
 };
 
-}  // namespace manyfit
+}  // namespace manyfit::MANYFIT_PRECISION

@@ -5,7 +5,7 @@
 
 #include "solve/moments.hpp"
 
-namespace manyfit {
+namespace manyfit::MANYFIT_PRECISION {
 
 // A system is kept as its distinct sums, then its damped diagonal, then its right-hand side. In
 // lanes, the factorisation spreads those of all runs at once. Alone, a system is packed once for
@@ -17,12 +17,13 @@ class PrimalSystem {
   struct Workspace {
     Moments moments;
     Sources places, diagonal_at, gradient_at;
-    Vector sums, packed;
+    Vector sums, gradient, packed;
 
     Workspace(const Shape& shape, Index size, int members)
         : moments(shape, members),
           places(moments.take_sources()),
           sums(kInLanes ? 0 : moments.size()),
+          gradient(moments.gradient_size()),
           packed(kInLanes ? packed_size(size) : 0) {
       const auto moved = [&](Index at, Index to) {
         return kInLanes ? std::exchange(places[at], static_cast<std::int32_t>(to)) : places[at];
@@ -38,7 +39,7 @@ class PrimalSystem {
       return moments.size() + 2 * round_up(diagonal_at.size(), kLanes);
     }
 
-    const double* pack(const Vector& from, Vector& to) const {
+    const Real* pack(const Vector& from, Vector& to) const {
       const Index count = to.size();
       MANYFIT_UNROLL
       for (Index i = 0; i < count; ++i) to[i] = from[places[i]];
@@ -53,11 +54,29 @@ class PrimalSystem {
         diagonal_(size),
         gradient_(size) {}
 
-  void linearise(Evaluator& evaluator, const Rows& rows, const Vector& w, const Vector& precision) {
-    Vector& sums = kInLanes ? system_ : work_.sums;
-    evaluator.team.sum(rows.blocks(), sums, [&](int member, Index b, double* into) {
-      work_.moments.add(member, evaluator.factors(member, rows, b, w.data(), precision), into);
-    });
+  // Where the rows come in shares, J'J is a running mean over one share per `turn`, from 0. A turn
+  // of -1 takes all rows. J'e always does.
+  void linearise(Evaluator& evaluator, const Rows& rows, const Vector& w, const Doubles& precision,
+                 Index turn) {
+    const auto sum = [&](const Rows& own, bool all, Vector& sums) {
+      evaluator.team.sum(own.blocks(), sums, [&](int member, Index b, Real* into) {
+        const Factors factors =
+            evaluator.factors(member, own, b, w.data(), precision, &own == &rows);
+        work_.moments.add(member, factors, all, into);
+      });
+    };
+    const bool shared = turn >= 0 && !rows.shares.empty();
+    Vector& sums = kInLanes ? system_ : shared ? mean_ : work_.sums;
+    if (shared) {
+      work_.sums.resize(kInLanes ? system_.size() : work_.moments.size());
+      sum(rows.shares[turn % rows.shares.size()], true, work_.sums);
+      if (turn == 0) sums = work_.sums;
+      sums += kFresh * (work_.sums - sums);
+      sum(rows, false, work_.gradient);
+      sums.head(1 + shape_.weights) = work_.gradient.head(1 + shape_.weights);
+    } else {
+      sum(rows, true, sums);
+    }
     if (!kInLanes) work_.pack(sums, system_);
     for (Index i = 0; i < shape_.weights; ++i) {
       diagonal_[i] = sums[work_.diagonal_at[i]];
@@ -68,7 +87,7 @@ class PrimalSystem {
   // J'e
   const Vector& gradient() const { return gradient_; }
 
-  const double* damped(const Vector& w, const Vector& decay, double mu) {
+  const Real* damped(const Vector& w, const Vector& decay, Real mu) {
     const Index size = shape_.weights, first = work_.moments.size();
     const auto diagonal = diagonal_.array() + decay.array() + mu;
     const auto right_side = gradient_ - decay.cwiseProduct(w);
@@ -84,18 +103,18 @@ class PrimalSystem {
   }
 
   // trial = w + d, given the solution of damped().
-  void step(const double* solution, const Vector& w, Vector& trial) const {
+  void step(const Real* solution, const Vector& w, Vector& trial) const {
     trial = w + Eigen::Map<const Vector>(solution, w.size());
   }
 
   // Fills `determined` with each fan's sum of 1 - decay_i * inverse(J'J + decay)_ii.
   // Returns log det(J'J + decay) - log det(decay).
   double effective_parameters(const Vector& w, const Vector& decay, Inverse& inverse,
-                              Vector& determined) {
+                              Doubles& determined) {
     const Index size = shape_.weights;
     damped(w, decay, 0);
     double log_ratio = inverse.of(kInLanes ? work_.pack(system_, work_.packed) : system_.data());
-    const Eigen::Map<const Eigen::MatrixXd> root(inverse.w.data(), column_stride(size), size);
+    const Eigen::Map<const Matrix> root(inverse.w.data(), column_stride(size), size);
     variance_.setZero(root.rows());
     for (Index k = 0; k < size; ++k) {
       const Index rows = round_up(k + 1, kLanes);
@@ -110,10 +129,12 @@ class PrimalSystem {
 
  private:
   static constexpr bool kInLanes = kNetworks<T> > 1;
+  // The newest share's part in the running mean. Stale curvature does more harm than noisy.
+  static constexpr Real kFresh = 0.6;
 
   const Shape& shape_;
   Workspace& work_;
-  Vector system_, diagonal_, gradient_, variance_;
+  Vector system_, diagonal_, gradient_, variance_, mean_;
 };
 
-}  // namespace manyfit
+}  // namespace manyfit::MANYFIT_PRECISION

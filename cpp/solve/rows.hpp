@@ -1,13 +1,10 @@
 // A run's rows, gathered into blocks of lines.
 #pragma once
 
-#include <array>
-#include <cstring>
-
+#include "batch.hpp"
 #include "net/passes.hpp"
-#include "solve/batch.hpp"
 
-namespace manyfit {
+namespace manyfit::MANYFIT_PRECISION {
 
 // A block's lines are the inputs, the targets, and the root of each target's weight.
 struct Block {
@@ -20,12 +17,12 @@ struct Block {
       : x(first), y(x + shape.inputs), root_weight(y + shape.outputs), packs(used) {}
 
   // Puts a row of the batch in place `at` of each line; row -1 is a blank that weighs nothing.
-  void put(const Batch& batch, Index row, Index at) const {
+  void put(const Batch& batch, Index row, Index at, double times = 1) const {
     const int inputs = batch.shape.inputs, outputs = batch.shape.outputs;
-    for (int i = 0; i < inputs; ++i) doubles(x + i)[at] = row < 0 ? 0 : batch.x[row * inputs + i];
+    for (int i = 0; i < inputs; ++i) reals(x + i)[at] = row < 0 ? 0 : batch.x[row * inputs + i];
     for (int o = 0; o < outputs; ++o) {
-      doubles(y + o)[at] = row < 0 ? 0 : batch.y[row * outputs + o];
-      doubles(root_weight + o)[at] = row < 0 ? 0 : std::sqrt(batch.weight[row * outputs + o]);
+      reals(y + o)[at] = row < 0 ? 0 : batch.y[row * outputs + o];
+      reals(root_weight + o)[at] = row < 0 ? 0 : std::sqrt(times * batch.weight[row * outputs + o]);
     }
   }
 
@@ -34,20 +31,26 @@ struct Block {
   }
 };
 
-// The rows that have one role, in blocks of nearly equal size.
+// Some rows of the batch, in blocks of nearly equal size.
 class Rows {
  public:
   std::vector<Index> index;  // into the batch
-  Vector weight, observed;   // per output: the sum of the weights, and how many are above zero
+  Doubles weight, observed;  // per output: the sum of the weights, and how many are above zero
+  double squares = 0;        // the weighted sum of the squared targets
+  std::vector<Rows> shares;  // if any, each stands for all these rows in J'J
 
-  Rows(const Batch& batch, const std::int8_t* roles, Role role)
-      : weight(Vector::Zero(batch.shape.outputs)), observed(weight), shape_(batch.shape) {
-    for (Index row = 0; row < batch.rows; ++row) {
-      if (roles[row] != role) continue;
-      index.push_back(row);
+  // `times` multiplies each row's weight in the blocks.
+  Rows(const Batch& batch, std::vector<Index> rows, const std::vector<double>& times = {})
+      : index(std::move(rows)),
+        weight(Doubles::Zero(batch.shape.outputs)),
+        observed(weight),
+        shape_(batch.shape) {
+    for (const Index row : index) {
       for (int o = 0; o < shape_.outputs; ++o) {
-        weight[o] += batch.weight[row * shape_.outputs + o];
-        observed[o] += batch.weight[row * shape_.outputs + o] > 0;
+        const Index at = row * shape_.outputs + o;
+        weight[o] += batch.weight[at];
+        observed[o] += batch.weight[at] > 0;
+        squares += batch.weight[at] * batch.y[at] * batch.y[at];
       }
     }
     blocks_ = ceil_div(packs(), kBlockPacks);
@@ -56,7 +59,7 @@ class Rows {
     for (Index b = 0; b < blocks_; ++b) {
       const Block filled = block(b);
       for (Index at = 0, n = first_pack(b) * kLanes; at < filled.packs * kLanes; ++at, ++n) {
-        filled.put(batch, n < count() ? index[n] : -1, at);
+        filled.put(batch, n < count() ? index[n] : -1, at, n < Index(times.size()) ? times[n] : 1);
       }
     }
   }
@@ -76,26 +79,4 @@ class Rows {
   Buffer<Line> lines_;
 };
 
-using Split = std::array<Rows, kRoles>;
-
-// Neighbouring runs with the same split share one copy of its rows.
-class SplitCache {
- public:
-  explicit SplitCache(const Batch& batch) : batch_(batch) {}
-
-  std::shared_ptr<const Split> of(Index run) {
-    if (const std::int8_t* roles = batch_.roles_of(run); roles != roles_) {
-      roles_ = roles;
-      split_.reset(new Split{Rows(batch_, roles, kTrain), Rows(batch_, roles, kValidation),
-                             Rows(batch_, roles, kTest), Rows(batch_, roles, kHeldOut)});
-    }
-    return split_;
-  }
-
- private:
-  const Batch& batch_;
-  const std::int8_t* roles_ = nullptr;
-  std::shared_ptr<const Split> split_;
-};
-
-}  // namespace manyfit
+}  // namespace manyfit::MANYFIT_PRECISION

@@ -2,56 +2,65 @@
 // run's bits do not depend on them.
 #pragma once
 
+#include <numeric>
+#include <tuple>
+
 #include "solve/descent.hpp"
 #include "solve/dual.hpp"
 #include "solve/levenberg.hpp"
 #include "solve/primal.hpp"
 
-namespace manyfit {
+namespace manyfit::MANYFIT_PRECISION {
 
 // Larger systems, interleaved, overflow the L2 cache, and are wide enough to fill Packs alone.
 constexpr Index kMostEquationsInLanes = 96;
 // Steps on more rows fill Packs well enough with the rows of one run.
-constexpr Index kMostStepRowsInLanes = 6 * kLanes;
+constexpr Index kMostStepRowsInLanes = 6 * sizeof(Pack) / sizeof(double);
 
-inline void train(const Batch& batch, const Results& results, const Control& control) {
+inline std::vector<Index> all_runs(const Batch& batch) {
+  std::vector<Index> runs(batch.runs);
+  std::iota(runs.begin(), runs.end(), 0);
+  return runs;
+}
+
+inline void train_runs(const Call& call, const std::vector<Index>& runs) {
+  const Batch& batch = call.batch;
   [[maybe_unused]] const FlushDenormals flush;
   const bool descends = batch.options.solver >= Solver::kSgd;
   struct Queue {
     std::vector<Index> runs;
     Index size = 0, rows = 0;
-  } queues[2][2];  // [dual][in lanes]
+  };
+  // By (in lanes, dual, size). Systems in lanes are padded to the largest among them.
+  std::map<std::tuple<bool, bool, Index>, Queue> queues;
 
-  for (Index run = 0, rows = 0; run < batch.runs; ++run) {
-    if (run == 0 || batch.split[run] != batch.split[run - 1]) {
+  Index split = -1, rows = 0;
+  for (const Index run : runs) {
+    if (std::exchange(split, batch.split[run]) != batch.split[run]) {
       rows = std::count(batch.roles_of(run), batch.roles_of(run) + batch.rows, kTrain);
     }
     const Index equations = dual_equations(batch.shape, rows);
     const bool dual = !descends && equations < batch.shape.weights;
-    const Index size = descends ? std::min(rows, batch.options.batch_size)
-                                : std::min(equations, batch.shape.weights);
-    Queue& queue = queues[dual][size <= (descends ? kMostStepRowsInLanes : kMostEquationsInLanes)];
+    Index size = descends ? std::min(rows, batch.options.batch_size)
+                          : std::min(equations, batch.shape.weights);
+    const bool in_lanes = size <= (descends ? kMostStepRowsInLanes : kMostEquationsInLanes);
+    // In whole blocks, the right-hand side is rounded alike however far the system is padded.
+    if (dual) size = round_up(size, in_lanes ? Cholesky<Pack>::kCols : Cholesky<Real>::kCols);
+    Queue& queue = queues[{in_lanes, dual, dual && !in_lanes ? size : 0}];
     queue.runs.push_back(run);
     queue.size = std::max(queue.size, size), queue.rows = std::max(queue.rows, rows);
   }
 
-  const auto train_in = [&](auto number) {
+  const auto train_in = [&](auto number, bool dual, const Queue& queue) {
     using T = decltype(number);
-    const Queue &primal = queues[0][kNetworks<T> > 1], &dual = queues[1][kNetworks<T> > 1];
-    if (!primal.runs.empty() && descends) {
-      Descent<T>(batch, results, control, primal.size).train(primal.runs);
-    } else if (!primal.runs.empty()) {
-      Levenberg<T, PrimalSystem>(batch, results, control, primal.size, primal.rows)
-          .train(primal.runs);
-    }
-    if (!dual.runs.empty()) {
-      // In whole blocks, the right-hand side is rounded alike however far the system is padded.
-      const Index size = round_up(dual.size, Cholesky<T>::kCols);
-      Levenberg<T, DualSystem>(batch, results, control, size, dual.rows).train(dual.runs);
-    }
+    if (descends) return Descent<T>(call, queue.size).train(queue.runs);
+    if (dual) return Levenberg<T, DualSystem>(call, queue.size, queue.rows).train(queue.runs);
+    Levenberg<T, PrimalSystem>(call, queue.size, queue.rows).train(queue.runs);
   };
-  train_in(Pack{});
-  train_in(double{});
+  for (const auto& [key, queue] : queues) {
+    const auto [in_lanes, dual, size] = key;
+    in_lanes ? train_in(Pack{}, dual, queue) : train_in(Real{}, dual, queue);
+  }
 }
 
-}  // namespace manyfit
+}  // namespace manyfit::MANYFIT_PRECISION

@@ -56,6 +56,7 @@ def analyze(
     jobs: int | None = None,
     backend: str | None = None,
     outliers: str | None = None,
+    precision: str | None = None,
     keep_extremes: bool = False,
     missing: Missing = None,
     text: Names = (),
@@ -93,7 +94,7 @@ def analyze(
         By default `NetRegressor()`.
     split : (train, validation, test) or (train, test), optional
         As for `split_rows`. The test rows then judge the model.
-    seed, jobs, backend, outliers : optional
+    seed, jobs, backend, outliers, precision : optional
         Replace the estimator's `random_state`, `n_jobs`, and so on. Without any seed it is 0.
     keep_extremes : bool
         A value such as -999 is real, not a code.
@@ -117,7 +118,8 @@ def analyze(
     targets, inputs, exclude, text = map(_names, (targets, inputs, exclude, text))
     file = Path(data) if isinstance(data, str | os.PathLike) else None
     folder = None if out is None else Path(out)
-    estimator, seed = _configured(estimator, seed, jobs, backend, outliers, verbose)
+    stated = {"backend": backend, "outliers": outliers, "precision": precision}
+    estimator, seed = _configured(estimator, seed, n_jobs=jobs, verbose=verbose or None, **stated)
     ordered = _stated_order(ordered, independent, estimator)
     if history and not delay:
         raise ValueError("`history=` needs `delay=`: how many rows late the target is known.")
@@ -228,22 +230,14 @@ def _as_typed(given: dict[str, Any]) -> str:
     return f"manyfit.analyze({', '.join(words)})"
 
 
-def _configured(
-    estimator: Any,
-    seed: int | None,
-    jobs: int | None,
-    backend: str | None,
-    outliers: str | None,
-    verbose: bool,
-) -> tuple[Any, int]:
+def _configured(estimator: Any, seed: int | None, **stated: Any) -> tuple[Any, int]:
     """A clone with the call's options, and its seed."""
     if not isinstance(estimator, NetRegressor | NetSweep | None):
         raise ValueError(f"estimator must be a NetRegressor or a NetSweep, not {estimator!r}.")
     estimator = NetRegressor() if estimator is None else clone(estimator)
     net = getattr(estimator, "estimator", estimator)
     seed = resolve_seed(next(each for each in (seed, net.random_state, 0) if each is not None))
-    stated = {"n_jobs": jobs, "backend": backend, "verbose": verbose or None, "random_state": seed}
-    stated["outliers"] = outliers
+    stated["random_state"] = seed
     net.set_params(**{name: value for name, value in stated.items() if value is not None})
     return estimator, seed
 

@@ -53,14 +53,11 @@ def _kernels(name: str) -> ModuleType:
 @cache
 def instruction_sets() -> tuple[str, ...]:
     """Those that were built and that this CPU can run, widest first."""
-    if find_spec(f"{__name__}._cpu") is None:
+    if find_spec(f"{__name__}._core_baseline") is None:
         return ()
-    cpu = import_module(f"{__name__}._cpu")
-    return tuple(
-        isa
-        for isa in INSTRUCTION_SETS
-        if (isa == "baseline" or getattr(cpu, isa)) and find_spec(f"{__name__}._core_{isa}")
-    )
+    # The baseline is asked, since an illegal instruction in a wider module could not be caught.
+    runnable = _kernels("cpp-baseline").runnable()
+    return tuple(isa for isa in runnable if find_spec(f"{__name__}._core_{isa}"))
 
 
 @cache

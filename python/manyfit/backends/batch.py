@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from manyfit.arrays import ROLES, Floats, Ints, Roles
 from manyfit.backends.activations import ACTIVATIONS
 
-# Positions in these tuples are the codes of cpp/solve/batch.hpp.
+# Positions in these tuples are the codes of cpp/batch.hpp.
 SOLVERS = ("lm", "bayes", "sgd", "adam")
 STOPS = ("validation", "converged", "gradient", "goal", "max_iter", "damping", "diverged")
 DIVERGED = STOPS.index("diverged")
@@ -38,6 +38,9 @@ class Options(NamedTuple):
     evidence_every: int  # and then at this interval,
     prior_count: float  # to noise * (determined weights + prior_count) / (|w|^2 + prior),
     noise_caution: float  # with noise = SSE / (rows - noise_caution * determined weights).
+    # A backend may do without these two.
+    single: bool  # Train in single precision, and carry on in double where that is what stops it.
+    curvature_rows: int  # Take J'J from rotating shares of at least so many rows; 0 is all rows.
 
 
 class Batch(NamedTuple):

@@ -94,6 +94,9 @@ modelling = _all(
     ),
     click.option("--backend", default="auto", metavar="NAME", help="auto, cpp or numba."),
     click.option(
+        "--precision", type=click.Choice(["auto", "double"]), help="double: slower, as MATLAB."
+    ),
+    click.option(
         "--outliers",
         type=click.Choice(["auto", "keep"]),
         help="keep: set no value aside as a gross error.",

@@ -11,7 +11,7 @@ import os
 import sqlite3
 import warnings
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -24,7 +24,7 @@ from manyfit.engine.runs import Runs
 VERSION = 2
 # Raise this whenever a change alters the bits that a run gives. A sweep that was begun before the
 # change then resumes with a warning.
-ARITHMETIC = 1
+ARITHMETIC = 2
 _ARITHMETIC, _FIRST_VERSION = "version of the arithmetic", "begun in version"
 SPLIT = "data or split"
 _APPLICATION_ID = int.from_bytes(b"mnft")
@@ -145,39 +145,36 @@ class Checkpoint:
         """In what the stored work is another sweep's."""
         return [k for k, value in sweep.items() if self._sweep.get(k) != value and self.has_work]
 
-    def claim(self, sweep: dict[str, str]) -> None:
-        """Records which sweep this is, or refuses if the stored work is another's."""
+    def claim(self, sweep: dict[str, str], precision: str, staged: Iterable[int]) -> None:
+        """Records which sweep this is, or refuses if the stored work is another's.
+
+        The `staged` tasks plan their jobs as they go, so under other arithmetic they start afresh.
+        """
         if changed := self.differences(sweep):
             is_earlier = changed == [SPLIT] and _FIRST_VERSION in self._sweep
             raise (EarlierSplitError if is_earlier else UnusableError)(
                 f"{self._path} holds a sweep that differs in its {' and '.join(changed)}. "
                 "Repeat the first call exactly, or delete that file."
             )
-        if self.has_work and self._sweep.get(_ARITHMETIC) != str(ARITHMETIC):
+        arithmetic = f"{ARITHMETIC} {precision}"
+        if is_mixed := self.has_work and self._sweep.get(_ARITHMETIC) != arithmetic:
             warnings.warn(
-                f"{self._path} was begun by another release of manyfit. Its finished trainings are "
-                "kept. The rest, and the winner's final fit, differ from that release's.",
+                f"{self._path} was begun by another release of manyfit, or in another precision. "
+                "Its finished trainings are kept. The rest, and the winner's final fit, may differ "
+                "from what the first call would have given.",
                 stacklevel=2,
             )
         with self._db:
-            for row in (sweep | {_ARITHMETIC: str(ARITHMETIC)}).items():
+            for task in staged if is_mixed else ():
+                self._db.execute("DELETE FROM chunks WHERE task = ?", (task,))
+            for row in (sweep | {_ARITHMETIC: arithmetic}).items():
                 self._store("sweep", *row)
 
     def chunks(self, task: int, number: int, job: Job) -> dict[range, Runs]:
-        """What is stored of a task's job. Another release's blend may have planned other jobs."""
+        """What is stored of a task's job."""
         query = "SELECT first, stop, arrays FROM chunks WHERE task = ? AND job = ?"
         rows = self._db.execute(query, (task, number))
-        found = {range(first, stop): Runs.of(job, _unpacked(each)) for first, stop, each in rows}
-        if all(
-            runs[0] in job.runs
-            and runs[-1] in job.runs
-            and part.results.weights.shape[1] == job.n_weights
-            for runs, part in found.items()
-        ):
-            return found
-        with self._db:
-            self._db.execute("DELETE FROM chunks WHERE task = ? AND job >= ?", (task, number))
-        return {}
+        return {range(first, stop): Runs.of(job, _unpacked(each)) for first, stop, each in rows}
 
     def add_chunk(self, task: int, number: int, runs: range, part: Runs) -> None:
         with self._db:

@@ -20,6 +20,7 @@ from manyfit.model.network import Network, count_weights, layers_of
 MOST_WEIGHTS = {"lm": 100_000, "bayes": 100_000, "sgd": 5_000_000, "adam": 5_000_000}
 MOST_EQUATIONS = 10_000  # A system of this size takes about 2 GB.
 MOST_KEPT_WEIGHTS = 250_000_000  # 2 GB
+_SHARE_ROWS_PER_WEIGHT, _FEWEST_SHARE_ROWS = 1.5, 256
 _CHUNK_NUMBERS = 4_000_000  # of starts and splits, drawn at one time
 
 
@@ -95,16 +96,35 @@ class Job:
         return count_weights(self.sizes)
 
     @cached_property
+    def _training_rows(self) -> int:
+        return int(np.count_nonzero(self.data.role == TRAIN))
+
+    @property
+    def _pass_products(self) -> int:
+        """The multiply-adds for the errors and the gradient, roughly."""
+        return self._training_rows * (4 * self.n_weights + 40 * sum(self.sizes[1:]))
+
+    @cached_property
     def epoch_products(self) -> float:
-        """The multiply-adds in one epoch of one run, roughly."""
-        p, rows = self.n_weights, int(np.count_nonzero(self.data.role == TRAIN))
-        products = rows * (4 * p + 40 * sum(self.sizes[1:])) + 1e4
+        """The multiply-adds in one epoch of one run, roughly, with the curvature from all rows."""
+        p, rows, products = self.n_weights, self._training_rows, self._pass_products + 1e4
         if self.settings.solver in ("lm", "bayes"):
             n = rows * self.sizes[-1]
             products += min(n, p) ** 3 / 2 + (
                 n * n * sum(self.sizes) if n < p else rows * p * p / 2
             )
         return float(products)
+
+    @property
+    def curvature_rows(self) -> int:
+        """Enough to pin down the weights, and no fewer than cost as much as the gradient does.
+        A linear model takes all rows, and so is exact after a few steps."""
+        if self.settings.precision == "double" or len(self.sizes) == 2:
+            return 0
+        p = self.n_weights
+        return int(
+            max(_SHARE_ROWS_PER_WEIGHT * p, _FEWEST_SHARE_ROWS, self._pass_products / (p * p / 2))
+        )
 
     @property
     def run_products(self) -> float:
@@ -121,7 +141,8 @@ class Job:
         else:
             in_lanes = min(self.settings.batch_size, len(self.data.x)) < 64
         numbers = self.n_weights + len(self.data.x)
-        return 8 if in_lanes else 1, max(1, _CHUNK_NUMBERS // numbers)
+        lanes = 16 if self.settings.precision == "auto" else 8
+        return lanes if in_lanes else 1, max(1, _CHUNK_NUMBERS // numbers)
 
     def batch(self, runs: range) -> Batch:
         settings, scaled = self.settings, self.scaled
@@ -202,4 +223,6 @@ class Job:
             evidence_every=evidence.every,
             prior_count=evidence.prior_count,
             noise_caution=evidence.caution,
+            single=settings.precision == "auto",
+            curvature_rows=self.curvature_rows,
         )

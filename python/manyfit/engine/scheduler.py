@@ -27,7 +27,7 @@ Task = Generator[list[Job], list[Runs], T]
 
 _CHUNK_SECONDS, _REMOTE_CHUNK_SECONDS = 0.1, 0.5
 # Rough speeds, which size the chunks and change no result.
-_PRODUCTS_PER_SECOND = 5e10
+_PRODUCTS_PER_SECOND = 1e11
 _SENT_BYTES_PER_SECOND = 1e6  # of a worker's time: each remote chunk carries its data
 
 

@@ -80,6 +80,7 @@ class Settings:
     init: str | Network
     design: str  # "given", or for bayes "sized" by the data, or the default "blend"
     outliers: str = field(default="auto", repr=False)
+    precision: str = field(default="auto", repr=False)
 
     @property
     def activations(self) -> tuple[str, ...]:
@@ -118,6 +119,7 @@ def resolve(given: Mapping[str, Any]) -> Settings:
         init=p["init"],
         design=_design(given),
         outliers=check_choice("outliers", p["outliers"], ("auto", "keep")),
+        precision=check_choice("precision", p["precision"], ("auto", "double")),
     )
 
 

@@ -102,6 +102,9 @@ class NetRegressor(Regressor):
         For "sgd" and "adam". Adam has its own momentum.
     scaling : "auto", "standard", (low, high) or None
     init : "auto", "nguyen-widrow", "glorot" or Network
+    precision : {"auto", "double"}
+        "auto" trains in single precision as far as that goes, and on a long table takes the
+        curvature from a share of the rows. "double" does neither. Models are always in double.
     backend : {"auto", "cpp", "numba", "cpp-avx512", "cpp-avx2", "cpp-baseline"}
     n_jobs : int, optional
         Threads. By default all cores, unless inside another pool.
@@ -161,6 +164,7 @@ class NetRegressor(Regressor):
     batch_size: str | int = "auto"
     scaling: str | tuple[float, float] | None = "auto"
     init: str | Network = "auto"
+    precision: str = "auto"
     backend: str = "auto"
     n_jobs: int | None = None
     random_state: RandomState = None

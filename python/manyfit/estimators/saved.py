@@ -90,6 +90,8 @@ def _from_json(saved: Any) -> Any:
         {name: from_json(value, _from_json) for name, value in saved["estimator"][part].items()}
         for part in ("settings", "fitted")
     )
+    if saved["estimator"]["kind"] == "NetRegressor":  # A file without it was trained in double.
+        settings.setdefault("precision", "double")
     estimator = _class(saved["estimator"]["kind"])(**settings)
     if "n_features_in_" in fitted:
         count = check_int("n_features_in_", fitted["n_features_in_"], 1, 10**6)

@@ -219,7 +219,7 @@ class NetSweep(MetaEstimatorMixin, Regressor):  # type: ignore[misc]
         if not is_own:  # It may have been begun with the splits of an earlier release.
             sweep, drawn = planned(as_first_released)[0], None
         if checkpoint:
-            checkpoint.claim(sweep.identity(scheduler))
+            sweep.claim(scheduler)
         summary, runs, choices, leader = sweep.run(scheduler)
 
         params = _grid_table(grid, self.estimator.get_params())

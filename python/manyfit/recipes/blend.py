@@ -1,6 +1,7 @@
 """The default model: several kinds of network, blended by their out-of-fold errors.
 
-Every kind is first trained with each fold left out. Those residuals set the kinds' shares, the
+Every kind is first trained with each fold left out, unless the first folds show that it has lost.
+Those residuals set the kinds' shares, the
 error estimate and the intervals. The rest of the effort goes to the kinds that earned a share, now
 on all the rows.
 """
@@ -10,10 +11,12 @@ from itertools import product
 
 import numpy as np
 
-from manyfit.arrays import TEST, TRAIN, VALIDATION
+from manyfit.arrays import TEST, TRAIN, VALIDATION, Bools
 from manyfit.backends import Backend
+from manyfit.backends.threads import count_threads
 from manyfit.data.dataset import Dataset
 from manyfit.engine.job import Job
+from manyfit.engine.runs import Runs
 from manyfit.engine.scaling import Scaled
 from manyfit.engine.scheduler import Task
 from manyfit.engine.settings import Settings
@@ -22,7 +25,8 @@ from manyfit.model.ensemble import Ensemble
 from manyfit.recipes.fit import Fit
 from manyfit.recipes.gross_errors import find_gross_errors, without
 from manyfit.recipes.kinds import KINDS, count_values
-from manyfit.recipes.stacking import weigh
+from manyfit.recipes.race import race
+from manyfit.recipes.stacking import Stacking
 from manyfit.recipes.units import settle_units
 
 # Effort is in multiply-adds, never in seconds, so that a seed always gives one model.
@@ -51,20 +55,26 @@ def blend(whole: Dataset, settings: Settings, seed: int, backend: Backend) -> Ta
         job = _affordable(kind.job(settings, scaled, clean, seed, scheme), effort)
         per_fold = _count(job, kind.trial_effort * effort / len(scheme), _MOST_PER_FOLD)
         trials.append(replace(job, only=range(len(scheme) * per_fold)))
-    tried = yield trials
     linear = np.array([kind.depth == 0 for kind in kinds])
-    shares, held = weigh(rows, tried, extremes, linear, backend)
+    raced = np.tile([kind.depth > 1 for kind in kinds], len(schemes))
+
+    def contenders(first: list[Runs]) -> Bools:
+        return np.tile(Stacking(rows, first, extremes, linear, backend).contenders(), len(schemes))
+
+    stays, tried, lost = yield from race(trials, raced, contenders, count_threads(backend.n_jobs))
+    stacking = Stacking(rows, tried, extremes, linear[stays[: len(kinds)]], backend)
+    shares = stacking.shares()
 
     used, finals = np.flatnonzero(shares.any(axis=1)), []
     for k in used:
-        job, share = trials[k - len(kinds)], shares[k].mean()
+        job, share = tried[k - len(shares)].job, shares[k].mean()
         count = _count(job, share * _FINAL_EFFORT * effort, int(np.ceil(share * _MOST_FINAL)))
         finals.append(replace(job, folds=None, only=range(len(job), len(job) + count)))
     kept = yield finals
     stacks = tuple(runs.stack() for runs in kept)
     ensemble = Ensemble(stacks, shares[used]) if all(map(len, stacks)) else None
-    parts = *(runs.keeping([]) for runs in tried), *(runs.without_weights() for runs in kept)
-    calibration = Calibration.of(data.having(TRAIN), *held, folds)
+    parts = *(runs.keeping([]) for runs in tried + lost), *(runs.without_weights() for runs in kept)
+    calibration = Calibration.of(data.having(TRAIN), *stacking.held_out(folds), folds)
     return Fit(whole, settings, seed, parts, ensemble, calibration, discounted)
 
 

@@ -96,8 +96,9 @@ class Candidate:
 def try_candidate(
     folds: Sequence[Dataset], settings: Settings, seed: int, backend: Backend
 ) -> Task[Candidate]:
-    fits = yield from crossfit(folds, [settings] * len(folds), seed, backend)
-    alone = replace(backend, n_jobs=1)  # The other threads are training.
+    # The other threads have other candidates, and a checkpoint's jobs must not depend on them.
+    alone = replace(backend, n_jobs=1)
+    fits = yield from crossfit(folds, [settings] * len(folds), seed, alone)
     predicted = [
         fit.ensemble.predict(fit.data.x, alone) if fit.ensemble else fit.data.y * np.nan
         for fit in fits

@@ -6,6 +6,7 @@ from scipy.optimize import nnls
 from manyfit.arrays import Bools, Floats
 from manyfit.backends import Backend
 from manyfit.data.dataset import Dataset
+from manyfit.data.splits import Folds
 from manyfit.engine.runs import HeldOut, Runs
 from manyfit.model.metrics import chance_of_gain
 
@@ -16,51 +17,68 @@ _LONG_TABLE = 700  # rows
 _CLEARLY = 0.01  # A chance. It is small since the shares were chosen on the errors that test them.
 
 
-def weigh(
-    rows: Dataset, tried: list[Runs], extremes: Bools, linear: Bools, backend: Backend
-) -> tuple[Floats, HeldOut]:
-    """The shares, (kinds, outputs), and the blend's out-of-fold prediction.
+class Stacking:
+    """`tried` has each kind on the folds of whole units. Where runs were only guessed, it then has
+    each on folds of single rows. Rows that some kind has not yet predicted do not count."""
 
-    `tried` has each kind on the folds of whole units. Where runs were only guessed, it then has
-    each on folds of single rows. A fold is blended by shares chosen without it, or the choice would
-    flatter the estimate.
-    """
-    kinds, outputs, unit = len(linear), range(rows.y.shape[1]), rows.training_units()
-    means, variances = np.stack([runs.held_out(backend) for runs in tried], axis=-1)
-    # Replicates, and extremes that stand, show what happens at their settings, though no other
-    # setting could predict it. So a kind must also fit them when it has seen them.
-    shown = extremes | ((np.bincount(unit)[unit] > 1) & (rows.kind == "settings"))[:, None]
-    fitted = np.full((*rows.y.shape, kinds), np.nan)
-    if len(at := np.flatnonzero(shown.any(axis=1))):
-        fitted[at] = np.stack([runs.fitted(at, backend) for runs in tried[:kinds]], axis=-1)
-    fitted[~shown] = np.nan
-    on_units, on_rows, on_shown = (
-        (rows.y[..., None] - each) * np.sqrt(rows.weight)[:, None, None]
-        for each in (means[..., :kinds], means[..., kinds:], fitted)
-    )
+    def __init__(
+        self, rows: Dataset, tried: list[Runs], extremes: Bools, linear: Bools, backend: Backend
+    ) -> None:
+        kinds, unit = len(linear), rows.training_units()
+        self._linear, self._unit, self._outputs = linear, unit, range(rows.y.shape[1])
+        means, variances = np.stack([runs.held_out(backend) for runs in tried], axis=-1)
+        self._means, self._variances = means[..., :kinds], variances[..., :kinds]
+        # Replicates, and extremes that stand, show what happens at their settings, though no other
+        # setting could predict it. So a kind must also fit them when it has seen them.
+        shown = extremes | ((np.bincount(unit)[unit] > 1) & (rows.kind == "settings"))[:, None]
+        fitted = np.full((*rows.y.shape, kinds), np.nan)
+        if len(at := np.flatnonzero(shown.any(axis=1))):
+            fitted[at] = np.stack([runs.fitted(at, backend) for runs in tried[:kinds]], axis=-1)
+        fitted[~shown] = np.nan
+        self._on_units, self._on_rows, self._on_shown = (
+            (rows.y[..., None] - each) * np.sqrt(rows.weight)[:, None, None]
+            for each in (self._means, means[..., kinds:], fitted)
+        )
 
-    def chosen(own: Bools, o: int) -> Floats:
-        shares = stacking_weights(np.vstack([on_units[own, o], on_shown[own, o]]), linear)
-        if not on_rows.size:
+    def shares(self) -> Floats:
+        """(kinds, outputs)"""
+        every = np.ones(len(self._unit), bool)
+        return np.column_stack([self._chosen(every, o) for o in self._outputs])
+
+    def contenders(self) -> Bools:
+        """The kinds that have a share in any output, on either kind of fold."""
+        every = np.ones(len(self._unit), bool)
+        return np.asarray(np.vstack([self._each(every, o) for o in self._outputs]).any(axis=0))
+
+    def held_out(self, folds: Folds) -> HeldOut:
+        """Each fold is blended by shares chosen without it, or they would flatter the estimate."""
+
+        def blended(held: Bools, o: int) -> tuple[Floats, Floats]:
+            own, each = self._chosen(~held, o), self._means[held, o]
+            mean = each @ own
+            return mean, (self._variances[held, o] + (each - mean[:, None]) ** 2) @ own
+
+        def of_fold(_: int, held: Bools) -> Floats:
+            return np.stack([blended(held, o) for o in self._outputs], -1)
+
+        return HeldOut(*folds.predict(of_fold, 2, len(self._outputs)))
+
+    def _each(self, own: Bools, o: int) -> list[Floats]:
+        return [
+            stacking_weights(np.vstack([residuals[own, o], self._on_shown[own, o]]), self._linear)
+            for residuals in (self._on_units, self._on_rows)
+            if residuals.size
+        ]
+
+    def _chosen(self, own: Bools, o: int) -> Floats:
+        shares, *within = self._each(own, o)
+        if not within:
             return shares
         # A guess should cost nothing inside the known runs, unless new runs clearly gain by it.
-        within = stacking_weights(np.vstack([on_rows[own, o], on_shown[own, o]]), linear)
-        own = own & ~np.isnan(on_units[:, o]).any(axis=1)
-        errors = on_units[own, o] @ shares, on_units[own, o] @ within
-        chance = chance_of_gain(*errors, np.unique(unit[own], return_inverse=True)[1])
-        return shares if chance < _CLEARLY else within
-
-    def blended(held: Bools, o: int) -> tuple[Floats, Floats]:
-        own, each = chosen(~held, o), means[held, o, :kinds]
-        mean = each @ own
-        return mean, (variances[held, o, :kinds] + (each - mean[:, None]) ** 2) @ own
-
-    folds = tried[0].job.folds
-    assert folds is not None
-    found = folds.predict(
-        lambda _, held: np.stack([blended(held, o) for o in outputs], -1), 2, len(outputs)
-    )
-    return np.column_stack([chosen(np.ones(len(unit), bool), o) for o in outputs]), HeldOut(*found)
+        own = own & ~np.isnan(self._on_units[:, o]).any(axis=1)
+        errors = self._on_units[own, o] @ shares, self._on_units[own, o] @ within[0]
+        chance = chance_of_gain(*errors, np.unique(self._unit[own], return_inverse=True)[1])
+        return shares if chance < _CLEARLY else within[0]
 
 
 def stacking_weights(residuals: Floats, linear: Bools) -> Floats:

@@ -64,6 +64,13 @@ class Sweep:
             "seed": str(self.seed),
         }
 
+    def claim(self, scheduler: Scheduler) -> None:
+        assert scheduler.checkpoint is not None
+        each = [settings for settings, _ in self.candidates]
+        staged = [c for c, settings in enumerate(each) if settings.design == "blend"]
+        precision = " ".join(sorted({settings.precision for settings in each}))
+        scheduler.checkpoint.claim(self.identity(scheduler), precision, staged)
+
     def run(self, scheduler: Scheduler) -> tuple[pd.DataFrame, pd.DataFrame, Ints, dict[int, Fit]]:
         """The summary, the runs, the candidate chosen without each fold, and the fit of the best
         that this call trained. Of all the weights, only those are kept."""

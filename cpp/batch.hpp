@@ -4,13 +4,13 @@
 
 #include <cstdint>
 
-#include "linalg/control.hpp"
-#include "net/shape.hpp"
+#include "shape.hpp"
 
 namespace manyfit {
 
 enum class Solver { kLm, kBayes, kSgd, kAdam };
 enum class Stop { kValidation, kConverged, kGradient, kGoal, kMaxIter, kDamping, kDiverged, kNone };
+
 enum Role { kTrain, kValidation, kTest, kHeldOut, kRoles };
 
 struct Options {
@@ -22,6 +22,8 @@ struct Options {
   double learning_rate, momentum;
   Index evidence_start, evidence_every;
   double prior_count, noise_caution;
+  bool single;
+  Index curvature_rows;
 };
 
 struct Batch {

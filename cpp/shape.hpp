@@ -1,11 +1,15 @@
 // An architecture, and where each layer's numbers lie.
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
-#include "net/activation.hpp"
+#include "control.hpp"
 
 namespace manyfit {
+
+enum class Activation { kIdentity, kTanh, kLogistic, kRelu };
+constexpr Activation kLastActivation = Activation::kRelu;
 
 // A layer's weights are an (inputs + 1) x units matrix in row-major order, the biases last. A row
 // of that matrix is a "fan": the weights that leave one input. Weight decay is set per fan.

@@ -1,9 +1,12 @@
 // What long computations need from their caller.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 namespace manyfit {
+
+using Index = std::ptrdiff_t;
 
 struct Cancelled {};
 
