@@ -149,4 +149,4 @@ def test_numba_compiles_once_for_all_architectures():
     for hidden, outputs in [((), 1), ((3,), 2), ((4, 3, 2), 1)]:
         for solver in ("lm", "bayes"):
             lm(hidden, solver=solver, backend="numba").fit(*process(outputs=outputs))
-    assert len(jit._compiled(jit.levenberg.train).signatures) == 1
+    assert len(jit.compiled("by_levenberg").signatures) == 1

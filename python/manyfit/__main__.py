@@ -1,3 +1,3 @@
-from manyfit.cli import main
+from manyfit.cli import run
 
-main(prog_name="manyfit")
+run()

@@ -3,6 +3,8 @@
 Commands import the library only when they run, so that --help answers at once.
 """
 
+import atexit
+import gc
 import warnings
 from typing import Any
 
@@ -55,3 +57,11 @@ def main() -> None:
 
 for command in (fit, sweep, predict, optimize, export, info):
     main.add_command(command)
+
+
+def run() -> None:
+    """The installed command. Searching the imported libraries for garbage, as they load and again
+    at the exit, would take a quarter of a short command's time."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    main(prog_name="manyfit")

@@ -1,10 +1,10 @@
 """Where there are data."""
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from manyfit.arrays import Bools, Floats, Ints
 from manyfit.data.streams import sample_rows
+from manyfit.model.neighbours import Neighbours
 
 # The edge is the smaller of these multiples of quantiles of the training rows' own distances to a
 # neighbour. The second keeps a few lone rows from making every empty corner look near.
@@ -34,7 +34,7 @@ class Domain:
         floor = max(1e-3, 2 * (inputs / rows) ** 2)
         self._whiten = axes.T / deviation[:, None] / np.sqrt(variances + floor)
         self._points = self._place(x)
-        self._tree = KDTree(self._points)
+        self._neighbours = Neighbours(self._points)
         self.radius = self._edge(group)
 
     def outside(self, x: Floats) -> Bools:
@@ -44,12 +44,12 @@ class Domain:
         """The distance to the data, in units where 1 is the edge."""
         x = np.where(np.isnan(x), 1e150, x)  # A row that cannot be placed is outside.
         past = np.maximum(self.low - x, x - self.high) / np.maximum(self._margin, 1e-150)
-        nearest = self._tree.query(self._place(x))[0] / max(self.radius, 1e-9)
+        nearest = self._neighbours.nearest(self._place(x)) / max(self.radius, 1e-9)
         return np.asarray(np.maximum(past.max(axis=1), nearest))
 
     def nearest(self, x: Floats, count: int) -> Ints:
         """The closest training rows to one row, closest first."""
-        return np.atleast_1d(self._tree.query(self._place(x), min(count, len(self._points)))[1])
+        return self._neighbours.closest(self._place(x), count)
 
     def _place(self, x: Floats) -> Floats:
         return np.asarray(np.clip((x - self.low) / self._unit, -1e9, 1e9) @ self._whiten)
@@ -59,13 +59,13 @@ class Domain:
         if group is not None and group.min() < group.max():
             fold = np.unique(group, return_inverse=True)[1] % 10
             pairs = [(self._points[fold == k], self._points[fold != k]) for k in np.unique(fold)]
-            parts = [KDTree(rest).query(_some(own, len(pairs)))[0] for own, rest in pairs]
+            parts = [Neighbours(rest).nearest(_some(own, len(pairs))) for own, rest in pairs]
             distances = np.concatenate(parts)
         else:
             distinct = np.unique(self._points, axis=0)
             if len(distinct) == 1:
                 return 0.0
-            distances = KDTree(distinct).query(_some(distinct), [2])[0]
+            distances = Neighbours(distinct).nearest(_some(distinct), 2)
         return float((np.quantile(distances, _QUANTILES) * _MULTIPLES).min())
 
 

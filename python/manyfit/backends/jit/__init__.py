@@ -1,10 +1,13 @@
 """The Numba backend, with the entry points of cpp/bindings.cpp.
 
-Layer sizes are run-time values, so each entry point compiles once, and Numba caches it on disk.
+It trains one run at a time, on one thread, in double precision and on all rows. Layer sizes are
+run-time values, so each entry point compiles once.
 """
 
+import hashlib
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -12,14 +15,41 @@ import numpy as np
 
 from manyfit.arrays import Floats, Ints
 from manyfit.backends.batch import SOLVERS, Batch, Results
-from manyfit.backends.jit import descent, levenberg, outputs
-from manyfit.backends.jit.pack import OPTIONS
-from manyfit.backends.jit.workspace import BLOCK, Pass, lines
+from manyfit.backends.jit import descent, levenberg, network
+from manyfit.backends.jit.network import Net
+
+
+def _entry_points(sources: str) -> dict[str, Callable[..., str]]:
+    """Numba's cache knows a function by its own file and its closure, and not by what it calls. So
+    each of these holds a digest of all the sources."""
+
+    def by_levenberg(batch: Batch, results: Results, cancel: Ints) -> str:
+        levenberg.train(batch, results, cancel)
+        return sources
+
+    def by_descent(batch: Batch, results: Results, cancel: Ints) -> str:
+        descent.train(batch, results, cancel)
+        return sources
+
+    def predict(net: Net, weights: Floats, x: Floats, out: Floats) -> str:
+        network.predict(net, weights, x, out)
+        return sources
+
+    def jacobian(net: Net, weights: Floats, x: Floats, out: Floats) -> str:
+        network.jacobian(net, weights, x, out)
+        return sources
+
+    return {entry.__name__: entry for entry in (by_levenberg, by_descent, predict, jacobian)}
 
 
 @cache
-def _compiled(function: Callable[..., None]) -> Any:
-    return numba.njit(cache=True, **OPTIONS)(function)
+def compiled(name: str) -> Any:
+    files = sorted(Path(__file__).parent.parent.rglob("*.py"))
+    entry = _entry_points(hashlib.sha256(b"".join(f.read_bytes() for f in files)).hexdigest())[name]
+    try:
+        return numba.njit(entry, nogil=True, cache=True)
+    except RuntimeError:  # No folder can be written, so each process compiles anew.
+        return numba.njit(entry, nogil=True)
 
 
 def _writable(value: Any) -> Any:
@@ -28,16 +58,13 @@ def _writable(value: Any) -> Any:
 
 
 def train(batch: Batch, results: Results, threads: int, cancel: Ints) -> None:
-    """A run stays on one thread, whatever `threads` allows."""
-    solver: Any = levenberg if SOLVERS[batch.options.solver] in ("lm", "bayes") else descent
-    batch = Batch._make(map(_writable, batch))
-    _compiled(solver.train)(batch, results, solver.Slot.of(batch), cancel)
+    name = "by_levenberg" if SOLVERS[batch.options.solver] in ("lm", "bayes") else "by_descent"
+    compiled(name)(Batch._make(map(_writable, batch)), results, cancel)
 
 
 def predict(sizes: Ints, activations: Ints, weights: Floats, x: Floats, out: Floats) -> None:
-    _compiled(outputs.predict)(Pass.of(sizes, activations), _writable(weights), _writable(x), out)
+    compiled("predict")(Net(sizes, activations), _writable(weights), _writable(x), out)
 
 
 def jacobian(sizes: Ints, activations: Ints, weights: Floats, x: Floats, out: Floats) -> None:
-    arrays = _writable(weights), _writable(x), lines(len(weights), BLOCK), out
-    _compiled(outputs.jacobian)(Pass.of(sizes, activations), *arrays)
+    compiled("jacobian")(Net(sizes, activations), _writable(weights), _writable(x), out)
