@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from manyfit.arrays import Bools, Floats, Ints
 
@@ -69,7 +68,7 @@ def independent(errors: Floats, group: Ints | None, ordered: bool) -> Ints:
     unit = np.arange(len(errors)) if group is None else np.unique(group, return_inverse=True)[1]
     if not ordered or len(errors) < 3:
         return unit
-    means = pd.Series(errors).groupby(unit).mean().to_numpy()
+    means = np.bincount(unit, errors) / np.bincount(unit)
     r = float(persistence(means))
     r = np.clip(r + 3 * r / len(means), 0, 0.99)  # A short series understates it (Kendall 1954).
     count = np.clip(round(len(means) * (1 - r) / (1 + r)), min(2, len(means)), len(means))

@@ -158,12 +158,12 @@ class Job:
         return Batch(
             sizes,
             activations,
-            self._options(),
+            self._options,
             scaled.x,
             scaled.y,
             scaled.weight,
             np.array(scaled.targets.scale),
-            *self._decay(),
+            *self._decay,
             *self._roles(runs),
             starts,
             (draws[:, 0] * 2.0**53).astype(np.uint64),
@@ -185,6 +185,7 @@ class Job:
             roles = data.roles(data.sparing(aside), VALIDATION)
         return roles, np.arange(len(runs)) % len(roles)
 
+    @cached_property
     def _decay(self) -> tuple[Floats, Floats, Ints]:
         """Per fan: the decay, and for bayes its prior and its group."""
         fans = np.array(self.sizes[:-1]) + 1
@@ -202,6 +203,7 @@ class Job:
             decay = self.settings.alpha * ~is_bias
         return decay, prior, opens_group.cumsum() - 1
 
+    @cached_property
     def _options(self) -> Options:
         settings, evidence = self.settings, self.evidence
         down, up = (evidence.down, evidence.up) if settings.solver == "bayes" else (0.1, 10.0)

@@ -1,6 +1,7 @@
 """Scaled units for training, and the way back to networks in raw units."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -90,7 +91,7 @@ class Scaled:
         y = np.ascontiguousarray(np.where(measured, targets.apply(data.y), 0))
         return cls(inputs, targets, x, y, np.ascontiguousarray(weight[:, None] * measured))
 
-    @property
+    @cached_property
     def input_range(self) -> Floats:
         """(2, inputs) the lowest and highest scaled value of each input that varies."""
         inputs = self.inputs

@@ -69,7 +69,7 @@ class Scheduler:
         pool = ThreadPoolExecutor(threads, "manyfit")
         with _progress(self.verbose, planned_runs) as advance:
             advance(done_runs, done_runs)
-            call = _Call(self, threads, pool, advance)
+            call = _Call(self, threads, pool, advance, planned_runs)
             try:
                 yield from call.run(iter(tasks))
             finally:
@@ -103,8 +103,14 @@ class _Call:
     """The state of one call of `Scheduler.each`."""
 
     def __init__(
-        self, owner: Scheduler, threads: int, pool: Executor, advance: Callable[[int, int], None]
+        self,
+        owner: Scheduler,
+        threads: int,
+        pool: Executor,
+        advance: Callable[[int, int], None],
+        planned_runs: int,
     ) -> None:
+        self.planned_runs = planned_runs
         self.owner, self.threads, self.pool, self.advance = owner, threads, pool, advance
         self.queue: deque[_Chunk] = deque()
         self.running: dict[Future[Any], _Chunk] = {}
@@ -161,7 +167,9 @@ class _Call:
                     stage.chunks_left += 1
 
     def _chunks(self, job: Job, stored: list[range]) -> Iterator[range]:
-        (lanes, most), threads = job.chunk_limits, self.threads
+        lanes, most = job.chunk_limits
+        # Each chunk holds the GIL for a while, so one job among many is cut for only a few threads.
+        threads = min(self.threads, -(-3 * self.threads * len(job) // max(self.planned_runs, 1)))
         seconds = job.run_products * len(job) / _PRODUCTS_PER_SECOND
         if self.owner.executor:  # Each chunk costs a round trip.
             sending = 2 * (job.data.x.nbytes + job.data.y.nbytes) / _SENT_BYTES_PER_SECOND

@@ -1,5 +1,7 @@
 """Starting weights for many runs at once, from one uniform draw per weight."""
 
+import math
+
 import numpy as np
 
 from manyfit.arrays import Floats
@@ -18,23 +20,24 @@ def draw_starts(
     input_range: Floats,
 ) -> Floats:
     """(runs, weights) from uniforms of that shape. `input_range` is (2, inputs), low and high."""
-    weights = 2 * uniforms - 1
+    weights = 2 * uniforms
+    weights -= 1
     for l, (block, name) in enumerate(zip(layers_of(weights, sizes), activations, strict=True)):
         hidden = l < len(activations) - 1
-        bounds = ACTIVATIONS[activations[l - 1]].bounds if l else None
-        low, high = np.array(bounds or (-1.0, 1.0))[:, None]
+        span = ACTIVATIONS[activations[l - 1]].bounds if l else None
         if method == "nguyen-widrow" and hidden and ACTIVATIONS[name].bounds and sizes[l]:
             _nguyen_widrow(block)
-            low, high = input_range if l == 0 else (low, high)
+            span = tuple(input_range) if l == 0 else span
         elif method == "glorot" or hidden or name != "identity":
-            block *= np.sqrt(6 / (sizes[l] + sizes[l + 1]))  # Glorot and Bengio 2010
-        if hidden:
-            block *= _STRETCH.get(name, 1.0)
+            block *= math.sqrt(6 / (sizes[l] + sizes[l + 1]))  # Glorot and Bengio 2010
+        if hidden and name in _STRETCH:
+            block *= _STRETCH[name]
         if name == "relu":
             block[:, -1] = np.abs(block[:, -1])  # so that narrow, deep networks start alive
-        if (low != -1).any() or (high != 1).any():  # The rules assume inputs in [-1, 1].
-            block[:, :-1] *= (2 / (high - low))[:, None]
-            block[:, -1] -= (block[:, :-1] * ((high + low) / 2)[:, None]).sum(axis=1)
+        if span and (np.ndim(span[0]) or span != (-1, 1)):  # The rules assume inputs in [-1, 1].
+            low, high = np.reshape(span, (2, -1, 1))
+            block[:, :-1] *= 2 / (high - low)
+            block[:, -1] -= (block[:, :-1] * ((high + low) / 2)).sum(axis=1)
     return weights
 
 

@@ -44,18 +44,25 @@ def score_table(
     def mean(values: Floats) -> Floats:
         return weighted_mean(values, weight)
 
-    size, y_mean, predicted_mean = np.abs(y - predicted), mean(y), mean(predicted)
+    def means(*each: Floats) -> Floats:
+        """All at once, since a sweep takes them for every candidate while it holds the GIL."""
+        return mean(np.concatenate(each, axis=1)).reshape(len(each), -1)
+
+    size = np.abs(y - predicted)
+    with np.errstate(divide="ignore", invalid="ignore"):  # a zero target
+        relative = np.where(size == 0, 0, size / np.abs(y))
+    y_mean, predicted_mean, squared, relative = means(y, predicted, size**2, relative)
     y_off, predicted_off = y - y_mean, predicted - predicted_mean
-    squared, spread, covariance = mean(size**2), mean(y_off**2), mean(y_off * predicted_off)
+    spread, covariance, predicted_spread = means(y_off**2, y_off * predicted_off, predicted_off**2)
     spread = np.where(spread > 0, spread, np.nan)
-    with np.errstate(divide="ignore", invalid="ignore"):  # a zero target; a constant prediction
+    with np.errstate(divide="ignore", invalid="ignore"):  # a constant prediction
         found = {
             "mse": squared,
             "rmse": np.sqrt(squared),
-            "mre": 100 * mean(np.where(size == 0, 0, size / np.abs(y))),
+            "mre": 100 * relative,
             "max_error": np.fmax.reduce(size, axis=0, initial=np.nan),
             "r2": 1 - squared / spread,
-            "r": covariance / np.sqrt(spread * mean(predicted_off**2)),
+            "r": covariance / np.sqrt(spread * predicted_spread),
             "slope": covariance / spread,
             "intercept": predicted_mean - covariance / spread * y_mean,
         }
