@@ -3,7 +3,7 @@ BIN := .venv/bin
 CORE := pyproject.toml CMakeLists.txt $(wildcard cpp/*.* cpp/*/*)
 CXX_FILES := $(wildcard cpp/*.?pp cpp/*/*.?pp benchmarks/peers/*.cpp)
 
-.PHONY: demo test lint sanitize bench
+.PHONY: demo test lint sanitize bench bench-released
 
 demo: .venv/.installed
 	$(BIN)/manyfit info
@@ -33,6 +33,14 @@ sanitize: .venv/.dev
 bench: .venv/.dev
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/pytest benchmarks -q \
 		--benchmark-min-rounds=3 --benchmark-quiet $(if $(DATA),--data=$(DATA))
+
+bench-released: .venv/.dev build/0.1.0/bin/manyfit
+	$(BIN)/python benchmarks/released.py build/0.1.0/bin/python $(if $(DATA),--data=$(DATA))
+
+build/0.1.0/bin/manyfit:
+	$(PYTHON) -m venv build/0.1.0
+	git archive f010143 --prefix=manyfit/ --output build/0.1.0/source.tar
+	build/0.1.0/bin/pip install --quiet build/0.1.0/source.tar
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -12,10 +12,10 @@ OURS = "manyfit"  # the backend that "auto" picks
 
 # (tasks, contestant, peer, the least ratio of speeds, as a geometric mean over the tasks)
 TARGETS = [
-    *(([w], OURS, "eigen", t) for w, t in zip(LM, [4.4, 2.8, 2.0, 3.9, 3.9, 1.65], strict=True)),
+    (LM, OURS, "eigen", 5.2),
     (["W7"], OURS, "numpy", 3),
     (["W7"], OURS, "scikit-learn", 100),
-    (LM, "cpp-avx2", "eigen-avx2", 1.3),
+    (LM, "cpp-avx2", "eigen-avx2", 3.8),
     (LM, "numba", "numpy", 1.5),
     (["sweep"], OURS, "numpy", 6),
     (["sweep"], OURS, "torch", 100),

@@ -10,8 +10,10 @@ from peers import eigen_loop, jax_loop, libraries, numpy_loop
 from workloads import WORKLOADS, starts_of
 
 BACKENDS = [*(f"cpp-{isa}" for isa in backends.instruction_sets()), "numba"]
+DOUBLE = "cpp-double"  # the widest instruction set with precision="double"
 PEERS = {
     "eigen": eigen_loop.prepare,
+    "eigen-float": partial(eigen_loop.prepare, real="float"),
     "eigen-avx2": partial(eigen_loop.prepare, target=eigen_loop.FOR_AVX2),
     "numpy": numpy_loop.prepare,
     "jax": jax_loop.prepare,
@@ -26,7 +28,7 @@ def reference_errors(workload):
     return workload.estimator().fit(*workload.data()).runs_["train_mse"].to_numpy()
 
 
-@pytest.mark.parametrize("contestant", [*BACKENDS, *PEERS])
+@pytest.mark.parametrize("contestant", [*BACKENDS, DOUBLE, *PEERS])
 @pytest.mark.parametrize("workload", WORKLOADS, ids=lambda workload: workload.name)
 def test_epoch(measure, workload, contestant):
     x, y = workload.data()
@@ -36,7 +38,8 @@ def test_epoch(measure, workload, contestant):
         run = PEERS[contestant](workload, x, y, starts_of(workload.estimator(), x, y))
         _, errors = measure(workload.name, contestant, run, lambda result: result[0].sum())
     else:
-        fit = partial(workload.estimator(backend=contestant).fit, x, y)
+        own = {"precision": "double"} if contestant == DOUBLE else {"backend": contestant}
+        fit = partial(workload.estimator(**own).fit, x, y)
         fit()  # Numba loads its kernels
         model = measure(workload.name, contestant, fit, lambda m: m.runs_["epochs"].sum())
         errors = model.runs_["train_mse"]

@@ -32,6 +32,7 @@ from manyfit.recipes.units import settle_units
 # Effort is in multiply-adds, never in seconds, so that a seed always gives one model.
 _PRODUCTS_PER_VALUE = 3e8
 _FINAL_EFFORT, _RUN_EFFORT = 0.4, 0.05  # shares of it: for the final networks, and for any one run
+_OUTPUT_POWER = 0.6  # Outputs share their hidden units, so each further one needs less effort.
 _FEWEST_EPOCHS, _MOST_PER_FOLD, _MOST_FINAL = 40, 4, 64
 
 
@@ -46,7 +47,7 @@ def blend(whole: Dataset, settings: Settings, seed: int, backend: Backend) -> Ta
         clean.having(TRAIN),
     )
     values = count_values(scaled, clean)
-    effort = _PRODUCTS_PER_VALUE * max(100, values)
+    effort = _PRODUCTS_PER_VALUE * max(100, values * rows.y.shape[1] ** (_OUTPUT_POWER - 1))
     kinds, trials = [kind for kind in KINDS if values <= kind.most_values], []
     schemes = [folds]
     if data.kind == "runs" and data.reason:
