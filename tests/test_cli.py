@@ -278,3 +278,13 @@ def test_a_gap_in_time_is_noted_and_a_dip_is_no_new_run():
     days = pd.date_range("2024", periods=85).delete(range(40, 45))
     table = plant().assign(date=days, wear=np.arange(80) + 1.2 * (np.arange(80) % 20 == 0))
     assert any("Gaps in 'date': 1" in note for note in fit(table, "--lags", 1)["notes"])
+
+
+@pytest.mark.usefixtures("scratch")
+@pytest.mark.parametrize("words", ["predict m t.csv", "export m m.c", "info t.csv"])
+def test_a_command_imports_no_library_that_it_does_not_use(words):
+    plant().to_csv("t.csv", index=False)
+    mf.analyze("t.csv", "y", estimator=lm(), out="m")
+    command = [sys.executable, "-X", "importtime", "-m", "manyfit", *words.split()]
+    listed = subprocess.run(command, capture_output=True, text=True, check=True).stderr.split()
+    assert not {"scipy", "sklearn", "matplotlib", "statsmodels", "rich"} & set(listed)

@@ -73,11 +73,13 @@ def _clustered(points: Floats) -> Iterator[tuple[Bools, float]]:
     probes = points[sample_rows(rows, _PROBES)]
     squares = probes.T.copy()[:, :, None] - points.T.copy()[:, None, :]
     squares *= squares
-    choices, ties = [np.ones((1, inputs), bool)], squares == 0
+    # No matrix product: BLAS's threads would spin on, beside the training.
+    masks, distances, ties = np.ones((1, inputs), bool), squares.sum(axis=0)[None], squares == 0
     if 2 < inputs <= _MOST_DROPPED:
-        choices += [~np.eye(inputs, dtype=bool), *_tied_together(ties)]
-    masks = np.vstack(choices)
-    distances = (masks @ squares.reshape(inputs, -1)).reshape(len(masks), len(probes), rows)
+        together = _tied_together(ties)
+        masks = np.vstack([masks, ~np.eye(inputs, dtype=bool), *together])
+        others = [squares[mask].sum(axis=0)[None] for mask in together]
+        distances = np.concatenate([distances, distances - squares, *others])
     if np.count_nonzero(distances <= _NEAR**2 * inputs) < (len(masks) + 0.15) * len(probes):
         return  # Hardly a probe has a close row but itself, whatever the choice.
     # Rows can be near each other, and not just equal, only in the inputs that take many values.
@@ -107,7 +109,8 @@ def _tied_together(ties: Bools) -> list[Bools]:
     flat = ties.reshape(inputs, -1)
     if np.count_nonzero(flat) == inputs * probes:  # Each probe ties with itself alone.
         return []
-    both = flat.astype(np.float32) @ flat.T.astype(np.float32) - probes
+    bits = np.packbits(flat, axis=1)
+    both = np.bitwise_count(bits[:, None] & bits).sum(axis=2, dtype=int) - probes
     own = both.diagonal()
     together = (both > 0.7 * np.maximum.outer(own, own)).sum(axis=1) > 1
     factors = np.count_nonzero(~together & (own > 0.05 * probes * rows))

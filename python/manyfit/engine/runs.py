@@ -81,11 +81,13 @@ class Runs:
         job, x = self.job, self.job.data.having(TRAIN).x
         assert job.folds is not None
         fold_of = self.kept % len(job.folds)
+        stack = self.stack() if len(self.kept) else None
 
         def without(fold: int, rows: Bools) -> ArrayLike:
-            if not len(weights := self.results.weights[fold_of == fold]):
+            if stack is None or fold not in fold_of:
                 return np.full((2, rows.sum(), job.sizes[-1]), np.nan)
-            each = job.stack(weights).predict(x[rows], backend, each=True)
+            own = replace(stack, weights=stack.weights[fold_of == fold])
+            each = own.predict(x[rows], backend, each=True)
             return each.mean(axis=0), each.var(axis=0)
 
         return HeldOut(*job.folds.predict(without, 2, job.sizes[-1]))

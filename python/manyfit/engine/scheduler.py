@@ -3,6 +3,7 @@
 A pool per call is safe after a fork, where OpenMP or a long-lived pool would hang.
 """
 
+import math
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
@@ -157,19 +158,22 @@ class _Call:
                 return
             first = stage.first_job + len(stage.jobs)
             stage = _Stage(stage.number, stage.task, first, jobs, [{} for _ in jobs])
+            costs = [job.run_products * len(job) for job in jobs]
             # The longest go first, so that the threads finish together.
             for j in sorted(range(len(jobs)), key=lambda j: -jobs[j].run_products):
                 if checkpoint:
                     stage.parts[j] = checkpoint.chunks(stage.number, first + j, jobs[j])
                 self.advance(sum(map(len, stage.parts[j])), len(jobs[j]))
-                for runs in self._chunks(jobs[j], list(stage.parts[j])):
+                share = min(costs[j] / sum(costs), 1.5 * len(jobs[j]) / max(self.planned_runs, 1))
+                for runs in self._chunks(jobs[j], share, list(stage.parts[j])):
                     self.queue.append((stage, j, runs))
                     stage.chunks_left += 1
 
-    def _chunks(self, job: Job, stored: list[range]) -> Iterator[range]:
+    def _chunks(self, job: Job, share: float, stored: list[range]) -> Iterator[range]:
+        """`share` is about the job's part of the work at hand."""
         lanes, most = job.chunk_limits
-        # Each chunk holds the GIL for a while, so one job among many is cut for only a few threads.
-        threads = min(self.threads, -(-3 * self.threads * len(job) // max(self.planned_runs, 1)))
+        # Small chunks hold the GIL and leave lanes empty, so a job among many is cut less finely.
+        threads = min(self.threads, math.ceil(2 * self.threads * share))
         seconds = job.run_products * len(job) / _PRODUCTS_PER_SECOND
         if self.owner.executor:  # Each chunk costs a round trip.
             sending = 2 * (job.data.x.nbytes + job.data.y.nbytes) / _SENT_BYTES_PER_SECOND
@@ -181,6 +185,8 @@ class _Call:
         size = -(-len(job) // chunks)
         filling_lanes = min(-(-size // lanes) * lanes, -(-len(job) // threads))
         size, at = min(most, max(size, filling_lanes)), job.runs.start
+        if share < 0.5 and size > lanes:  # Other jobs will even out the threads.
+            size -= size % lanes
         for done in [*sorted(stored, key=lambda runs: runs.start), range(job.runs.stop, 0)]:
             for first in range(at, done.start, size):
                 yield range(first, min(first + size, done.start))
