@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import manyfit as mf
-from support import COATING, plant, process, refusal, run
+from support import COATING, lm, plant, process, refusal, run
 
 pytestmark = pytest.mark.usefixtures("scratch")
 

@@ -117,3 +117,27 @@ def test_a_long_sorted_table_with_a_rare_level_fits_as_with_all_rows(core):
     found, expected = both(lm((12,), solver="bayes", max_iter=40, backend=core), X, y)
     assert rmse(y, found.predict(X)) < 1.05 * rmse(y, expected.predict(X))
     assert rmse(y[rare], found.predict(X[rare])) < 2 * rmse(y[rare], expected.predict(X[rare]))
+
+
+def test_an_output_that_few_rows_have_is_fitted(core):
+    X, y = process(2000, 4, 2, noise=0.01)
+    y[100:, 1] = np.nan
+    found, expected = both(lm((10,), solver="bayes", max_iter=60, backend=core), X, y)
+    assert found.runs_["train_mse"].median() < 1.5 * expected.runs_["train_mse"].median()
+
+
+def test_shares_give_way_where_a_few_rows_hold_the_curvature(core):
+    X, y = process(3000, noise=0.01)
+    model = lm((10,), solver="bayes", n_restarts=8, max_iter=200, scaling=None, backend=core)
+    found, expected = (m.runs_["train_mse"].median() for m in both(model, 30 * X, y))
+    assert found < 2 * expected
+    found, expected = (m.runs_["train_mse"].median() for m in both(model, X, y + 1500))
+    assert found < 2 * expected
+
+
+def test_a_direction_that_single_precision_cannot_see_is_found(core):
+    X, _ = process(300, 4)
+    y = X @ [1, 2, -1, 1]
+    X[:, 3] = X[:, 0] + 1e-5 * X[:, 3]
+    model = lm((), n_restarts=32, max_iter=100, gradient_tol=0, backend=core).fit(X, y)
+    assert model.runs_["train_mse"].max() < 1e-8

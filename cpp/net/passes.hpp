@@ -49,15 +49,21 @@ inline const Line* inputs_of(const Layer& layer, const Line* x, const Line* unit
   return layer.first_unit == 0 ? x : units + layer.first_unit - layer.inputs;
 }
 
+template <class T>
+MANYFIT_KERNEL void summed_inputs(const Layer& layer, const T* weights, const Line* x,
+                                  const Line* units, Line* out, int packs) {
+  const T* w = weights + layer.first_weight;
+  mix(w, layer.units, 1, w + Index{layer.inputs} * layer.units, inputs_of(layer, x, units),
+      layer.inputs, out, layer.units, packs);
+}
+
 // Fills `units` with the value of every unit.
 template <class T>
 MANYFIT_KERNEL void forward(const Shape& shape, const T* weights, const Line* x, Line* units,
                             int packs) {
   for (const Layer& layer : shape.layers) {
-    const T* w = weights + layer.first_weight;
     Line* out = units + layer.first_unit;
-    mix(w, layer.units, 1, w + Index{layer.inputs} * layer.units, inputs_of(layer, x, units),
-        layer.inputs, out, layer.units, packs);
+    summed_inputs(layer, weights, x, units, out, packs);
     for (int j = 0; j < layer.units; ++j) activate(layer.activation, out[j].at, packs);
   }
 }

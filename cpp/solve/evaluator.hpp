@@ -65,6 +65,33 @@ class Evaluator {
     return {block.x, units, deltas, block.packs};
   }
 
+  // |J d|^2 at these weights.
+  double curvature_along(const Rows& rows, const Real* weights, const Doubles& precision,
+                         const Real* d) {
+    Doubles sum(1);
+    const Buffer<Line> room(team.size() * Index{shape_.units});
+    team.sum(rows.blocks(), sum, [&](int member, Index b, double* into) {
+      const Factors own = factors(member, rows, b, weights, precision, false);
+      Line* moves = &room[member * Index{shape_.units}];  // of each unit's summed input
+      for (const Layer& layer : shape_.layers) {
+        summed_inputs(layer, d, own.x, own.units, moves + layer.first_unit, own.packs);
+      }
+      const int hidden = shape_.last().first_unit;
+      for (int o = 0; o < shape_.outputs; ++o) {
+        const Line* deltas = own.deltas + Index{o} * (shape_.units + 1);
+        Pack squares = splat(0.0);
+        for (int n = 0; n < own.packs; ++n) {
+          Pack move = deltas[hidden + o].at[n] * moves[hidden + o].at[n];
+          for (int j = 0; j < hidden; ++j)
+            move = add_product(move, deltas[j].at[n], moves[j].at[n]);
+          squares = add_product(squares, move, move);
+        }
+        *into += total<Real>(squares);
+      }
+    });
+    return sum[0];
+  }
+
  private:
   // The units of an accepted trial are kept for its Jacobian. Past this size they are computed
   // again, to the same bits, so that memory does not grow with the rows.

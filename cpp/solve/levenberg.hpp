@@ -67,10 +67,14 @@ class Levenberg {
 
  private:
   static constexpr double kLeastDamping = 1e-20, kMostDamping = 1e10;  // as in trainlm
-  // A singular system counts 2 and a step that stands -1. Past this, single precision is taken to
-  // hold the damping up.
+  // A system that is singular, or whose damping is lost in rounding, counts 2, and a step that
+  // stands -1. Past this, single precision is taken to set the damping.
   static constexpr int kMostSingular = 5;
   static constexpr Real kMomentum = 0.4;
+  // Shares that serve misjudge a step's curvature up to 6 times, and those that fail, 100 times.
+  // They are checked in each of the first few epochs, and then once in as many.
+  static constexpr double kMostMisjudged = 20;
+  static constexpr Index kCheckEvery = 6;
 
   struct Slot {
     Monitor monitor;
@@ -81,6 +85,7 @@ class Levenberg {
     double mu = 0, objective = 0;
     Index turn = 0;  // of the shares of the rows
     int singular = 0;
+    bool unchecked = false;
     Vector before{};  // w an epoch ago, where the curvature comes from shares
   };
 
@@ -88,7 +93,8 @@ class Levenberg {
     const double* state = slot.monitor.begin(run, splits_.of(run), slot.w);
     state ? slot.penalty.restore(state + 1) : slot.penalty.reset();
     slot.mu = state ? *state : options_.damping;
-    slot.turn = slot.singular = 0, slot.before.resize(0);
+    slot.turn = slot.monitor.training().shares.empty() ? kAllRows : 0;
+    slot.singular = 0, slot.before.resize(0);
     evaluator_.errors(slot.monitor.training(), slot.w.data(), slot.sse, true);
     end_epoch(slot, false);
   }
@@ -98,16 +104,18 @@ class Levenberg {
     slot.system.step(solution, slot.w, trial_);
     // Saturated units make the system singular. That is routine: damp harder and try again.
     if (std::isfinite(trial_.sum())) {
+      if (std::exchange(slot.unchecked, false) && !share_holds(slot)) return;
       double objective = objective_at(slot, trial_);
-      if (objective < slot.objective && slot.before.size())
+      if (objective < slot.objective && slot.before.size()) {
         objective = with_momentum(slot, objective);
+      }
       const double gain = slot.objective - objective;
       // A gain that is lost in rounding counts as none, unless `tol` asks for more digits.
       const bool is_lost = kSingle && std::abs(gain) < rounding(slot);
       if (is_lost && options_.tol * slot.objective < rounding(slot)) return hand_over(slot);
       if (gain > 0 || is_lost) {
-        slot.singular = std::max(slot.singular - 1, 0);
-        if (!slot.monitor.training().shares.empty()) slot.before = slot.w;
+        slot.singular = std::max(slot.singular - 1, 0) + (kSingle && is_undamped(slot) ? 2 : 0);
+        if (slot.turn != kAllRows) slot.before = slot.w;
         slot.w.swap(trial_), slot.sse.swap(trial_sse_);
         slot.mu = std::max(slot.mu * options_.damping_down, kLeastDamping);
         // With the evidence, only the first step under a new decay shows whether it has settled.
@@ -126,14 +134,39 @@ class Levenberg {
     return slot.penalty.objective(trial_sse_, w);
   }
 
+  // Whether the step's curvature on all rows is about what the share promised. Where a few rows
+  // hold most of it, as with saturated units, the run takes all rows from here on.
+  bool share_holds(Slot& slot) {
+    const Rows& rows = slot.monitor.training();
+    const Vector& decay = slot.penalty.decay;
+    const Vector d = trial_ - slot.w;
+    const double promised =
+        d.dot(slot.system.gradient() - decay.cwiseProduct(slot.w)) - slot.mu * d.squaredNorm();
+    const double exact =
+        decay.dot(d.cwiseAbs2()) +
+        evaluator_.curvature_along(rows, slot.w.data(), slot.penalty.precision, d.data());
+    if (exact <= kMostMisjudged * std::abs(promised)) return true;
+    slot.turn = kAllRows, slot.before.resize(0);
+    evaluator_.errors(rows, slot.w.data(), slot.sse, true);
+    slot.system.linearise(evaluator_, rows, slot.w, slot.penalty.precision, kAllRows);
+    return false;
+  }
+
   // Steps under inexact curvature zigzag, so a part of the last one is added if that gains more.
   double with_momentum(const Slot& slot, double objective) {
     further_ = trial_ + kMomentum * (slot.w - slot.before);
-    if (objective_at(slot, further_) < objective)
+    if (objective_at(slot, further_) < objective) {
       trial_.swap(further_);
-    else
+    } else {
       objective_at(slot, trial_);  // The evaluator must keep the units of the winner.
+    }
     return slot.penalty.objective(trial_sse_, trial_);
+  }
+
+  // Whether the damping is far under the rounding of J'J, whose size is about the rows' weight.
+  bool is_undamped(const Slot& slot) const {
+    const double lost = kEpsilon / 1000 * slot.monitor.training().weight.sum();
+    return slot.mu < lost && slot.penalty.decay.minCoeff() < lost;
   }
 
   // About how far rounding moves the objective: in its sum, and in each residual.
@@ -147,13 +180,18 @@ class Levenberg {
     const Stop stop = slot.monitor.observe(slot.w, slot.sse, slot.mu);
     if (stop != Stop::kNone) return finish(slot, stop);
     if (converged) return finish(slot, Stop::kConverged);
-    if (kSingle && slot.monitor.is_nearly_exact(slot.sse)) return hand_over(slot);
+    if (kSingle && (slot.monitor.is_nearly_exact(slot.sse) || slot.singular > kMostSingular)) {
+      return hand_over(slot);
+    }
 
     const Rows& rows = slot.monitor.training();
     Penalty& penalty = slot.penalty;
     const bool tunes = tunes_at(slot.monitor.epoch());
     if (tunes) penalty.tune_precision(rows, slot.sse);
-    slot.system.linearise(evaluator_, rows, slot.w, penalty.precision, slot.turn++);
+    slot.system.linearise(evaluator_, rows, slot.w, penalty.precision, slot.turn);
+    slot.unchecked =
+        slot.turn != kAllRows && (slot.turn < kCheckEvery || slot.turn % kCheckEvery == 0);
+    slot.turn += slot.turn != kAllRows;
     if (tunes && std::isfinite(effective_parameters(slot))) {
       penalty.tune_decay(rows, slot.sse, slot.w);
     } else if (tunes && kSingle) {
@@ -194,15 +232,20 @@ class Levenberg {
     // In single precision, these two may only mean that the digits have run out.
     if (kSingle && (stop == Stop::kDamping || stop == Stop::kGradient)) return hand_over(slot);
     const Index run = slot.monitor.run();
+    trial_ = slot.w;  // Finishing puts the best weights in their place.
     slot.monitor.finish(stop, slot.w);
     if (!inverse_) return;
     results_.objective[run] = kNaN;
     if (stop == Stop::kDiverged) return;
     const Rows& rows = slot.monitor.training();
     evaluator_.errors(rows, slot.w.data(), slot.sse, true);
-    slot.system.linearise(evaluator_, rows, slot.w, slot.penalty.precision, -1);
+    slot.system.linearise(evaluator_, rows, slot.w, slot.penalty.precision, kAllRows);
     results_.objective[run] =
         slot.penalty.neg_log_evidence(rows, slot.sse, slot.w, effective_parameters(slot));
+    if (kSingle && std::isnan(results_.objective[run])) {
+      slot.monitor.reopen(run), slot.w.swap(trial_);
+      return hand_over(slot);
+    }
     results_.effective[run] = slot.penalty.determined.sum();
     if (results_.history_epochs) {
       std::copy_n(slot.penalty.decay.data(), slot.w.size(), results_.decay + run * slot.w.size());

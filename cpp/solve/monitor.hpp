@@ -126,6 +126,9 @@ class Monitor {
     run_ = -1;
   }
 
+  // Takes back the run that was just finished, to hand it over after all.
+  void reopen(Index run) { run_ = run; }
+
   // Scores a run that single precision has finished.
   void report(Index run, std::shared_ptr<const Split> split) {
     run_ = run, split_ = std::move(split);

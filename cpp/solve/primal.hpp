@@ -54,8 +54,8 @@ class PrimalSystem {
         diagonal_(size),
         gradient_(size) {}
 
-  // Where the rows come in shares, J'J is a running mean over one share per `turn`, from 0. A turn
-  // of -1 takes all rows. J'e always does.
+  // Where the rows come in shares, J'J is a running mean over one share per `turn`, from 0.
+  // J'e always takes all rows.
   void linearise(Evaluator& evaluator, const Rows& rows, const Vector& w, const Doubles& precision,
                  Index turn) {
     const auto sum = [&](const Rows& own, bool all, Vector& sums) {
@@ -65,7 +65,7 @@ class PrimalSystem {
         work_.moments.add(member, factors, all, into);
       });
     };
-    const bool shared = turn >= 0 && !rows.shares.empty();
+    const bool shared = turn != kAllRows;
     Vector& sums = kInLanes ? system_ : shared ? mean_ : work_.sums;
     if (shared) {
       work_.sums.resize(kInLanes ? system_.size() : work_.moments.size());

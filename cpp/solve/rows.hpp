@@ -31,6 +31,8 @@ struct Block {
   }
 };
 
+constexpr Index kAllRows = -1;  // in place of a share's turn
+
 // Some rows of the batch, in blocks of nearly equal size.
 class Rows {
  public:

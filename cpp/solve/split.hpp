@@ -88,10 +88,16 @@ class SplitCache {
       if (roles_[row] == role) index.push_back(row);
     }
     Rows rows(batch_, std::move(index));
-    // A share of over two thirds would save too little for its noise.
-    if (role == kTrain && each_ && 3 * each_ <= 2 * rows.count())
-      rows.shares = draw_shares(batch_, rows, each_);
+    if (role == kTrain && suits_shares(rows)) rows.shares = draw_shares(batch_, rows, each_);
     return rows;
+  }
+
+  // A share of over two thirds would save too little for its noise. That noise would also drown an
+  // output that few rows have, and spoil the long first steps to targets that are not scaled.
+  bool suits_shares(const Rows& rows) const {
+    return each_ && 3 * each_ <= 2 * rows.count() &&
+           rows.weight.minCoeff() >= 0.8 * rows.weight.maxCoeff() &&
+           rows.squares <= 4 * rows.weight.sum();
   }
 
   const Batch& batch_;

@@ -117,13 +117,13 @@ class Job:
 
     @property
     def curvature_rows(self) -> int:
-        """Enough to pin down the weights, and no fewer than cost as much as the gradient does.
-        A linear model takes all rows, and so is exact after a few steps."""
+        """Enough to pin down the weights, and no fewer than cost twice the gradient, since shares
+        take a second pass. A linear model takes all rows, and so is exact after a few steps."""
         if self.settings.precision == "double" or len(self.sizes) == 2:
             return 0
         p = self.n_weights
         return int(
-            max(_SHARE_ROWS_PER_WEIGHT * p, _FEWEST_SHARE_ROWS, self._pass_products / (p * p / 2))
+            max(_SHARE_ROWS_PER_WEIGHT * p, _FEWEST_SHARE_ROWS, 4 * self._pass_products / p**2)
         )
 
     @property

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 from scipy.special import fdtrc, fdtri
 
-from manyfit.arrays import HELD_OUT, ROLES, TEST, TRAIN, AnyArray, Floats, Ints
+from manyfit.arrays import HELD_OUT, ROLES, TEST, TRAIN, AnyArray, Floats, Ints, Roles
 from manyfit.backends import Backend
 from manyfit.data.dataset import Dataset
 from manyfit.engine.scheduler import Task
@@ -22,30 +23,37 @@ class Candidate:
     fits: list[Fit]  # per fold
     predicted: list[Floats]  # per fold, for all its rows; NaN if every run diverged
 
-    @property
-    def failed(self) -> bool:
-        return any(np.isnan(predicted).all() for predicted in self.predicted)
+    @cached_property
+    def _rows(self) -> tuple[Floats, Floats, Floats, Floats, Roles, Ints]:
+        """Of all folds, one after the other. One failed fold spoils every prediction."""
+        y, weight, copies, role = (
+            np.concatenate([getattr(fit.data, name) for fit in self.fits])
+            for name in ("y", "weight", "copies", "role")
+        )
+        failed = any(np.isnan(predicted).all() for predicted in self.predicted)
+        predicted = np.concatenate(self.predicted) * (np.nan if failed else 1)
+        fold = np.repeat(np.arange(len(self.fits)), [len(each) for each in self.predicted])
+        return y, predicted, weight, copies, role, fold
 
-    def pooled(self, role: int, skip: int | None = None) -> tuple[Floats, Floats, Floats]:
-        """Targets, predictions and weights of this role's rows, over all folds but one to skip."""
-        parts = [
-            (fit.data.y[rows], predicted[rows], fit.data.weight[rows])
-            for fold, (fit, predicted) in enumerate(zip(self.fits, self.predicted, strict=True))
-            for rows in [(fit.data.role == role) & (fold != skip)]
-        ]
-        y, predicted, weight = map(np.concatenate, zip(*parts, strict=True))
-        return y, predicted * (np.nan if self.failed else 1), weight
+    def pooled(self, role: int, skip: int = -1) -> tuple[Floats, Floats, Floats, Floats]:
+        """Targets, predictions, weights and copies of a role's rows, in all folds but one."""
+        y, predicted, weight, copies, roles, fold = self._rows
+        own = np.flatnonzero((roles == role) & (fold != skip))
+        return y[own], predicted[own], weight[own], copies[own]
+
+    @cached_property
+    def _variance(self) -> Floats:
+        y, _, weight, _ = self.pooled(TRAIN)
+        variance = metrics.variance(y, weight)
+        return np.where(variance > 0, variance, 1)
 
     def groups(self, role: int) -> Ints:
         """Of the `pooled` rows. A test row is in every fold, but is one row."""
         return np.concatenate([fit.data.labels()[fit.data.role == role] for fit in self.fits])
 
-    def error(self, role: int, skip: int | None = None) -> float:
+    def error(self, role: int, skip: int = -1) -> float:
         """The mean over outputs of MSE / variance of the training targets: no unit dominates."""
-        y, _, weight = self.pooled(TRAIN)
-        variance = metrics.variance(y, weight)
-        errors = metrics.mse(*self.pooled(role, skip)) / np.where(variance > 0, variance, 1)
-        return metrics.mean_of_present(errors)
+        return metrics.mean_of_present(metrics.mse(*self.pooled(role, skip)[:3]) / self._variance)
 
     def scores(
         self, ranking_role: int, outputs: list[str], specification: Floats | None
@@ -59,17 +67,16 @@ class Candidate:
             "diverged": sum(fit.diverged for fit in self.fits),
             "error": self.error(ranking_role),
             "df": float(rows.sum() - weights),
-            "bic": metrics.bic(metrics.mse(*self.pooled(TRAIN)), rows, weights),
+            "bic": metrics.bic(metrics.mse(*self.pooled(TRAIN)[:3]), rows, weights),
         }
         parts = [part for fit in self.fits for part in fit.parts]
         each_run = np.sqrt(np.concatenate([p.in_target_units(p.results.errors) for p in parts]))
         suffixes = [f"[{name}]" for name in outputs] if len(outputs) > 1 else [""]
         for code, role in enumerate(ROLES):
-            y, predicted, _ = self.pooled(code)
+            y, predicted, _, copies = self.pooled(code)
             if not len(y):
                 found[f"{role}_mse"] = np.nan
                 continue
-            copies = np.concatenate([fit.data.copies[fit.data.role == code] for fit in self.fits])
             scores = metrics.score_table(y, predicted, copies, specification)
             found[f"{role}_mse"] = metrics.mean_of_present(scores["mse"])
             if code in (TEST, HELD_OUT):
@@ -78,7 +85,8 @@ class Candidate:
                     y - predicted, self.groups(code), self.fits[0].data.ordered
                 )
             for name, values in scores.items():
-                found |= {f"{role}_{name}{s}": v for s, v in zip(suffixes, values, strict=True)}
+                for suffix, value in zip(suffixes, values.tolist(), strict=True):
+                    found[f"{role}_{name}{suffix}"] = value
             runs = each_run[~np.isnan(each_run[:, code]), code]
             found[f"{role}_run_rmse_mean"] = metrics.mean_of_present(runs)
             found[f"{role}_run_rmse_sd"] = runs.std(ddof=1) if len(runs) > 1 else np.nan
