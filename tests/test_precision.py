@@ -64,7 +64,7 @@ def test_descent_follows_double(core, solver, batch_size):
 @pytest.mark.parametrize(("sizes", "rows"), [((3, 2, 1), 200), ((5, 6, 1), 6000), ((3, 2, 2), 100)])
 def test_a_noise_free_teacher_is_recovered(core, sizes, rows):
     teacher, X = tanh_network(sizes), 2 * process(rows + 100, sizes[0])[0]
-    model = lm(sizes[1:-1], n_restarts=8, combine="best", max_iter=150, backend=core, **UNSTOPPED)
+    model = lm(sizes[1:-1], n_restarts=24, combine="best", max_iter=150, backend=core, **UNSTOPPED)
     model.fit(X[100:], teacher.predict(X[100:]))
     assert rmse(teacher.predict(X[:100]), model.predict(X[:100])) < 1e-10
 

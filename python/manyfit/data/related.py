@@ -98,7 +98,9 @@ def _clustered(points: Floats) -> Iterator[tuple[Bools, float]]:
         last = np.flatnonzero(has_gap), -1 - gaps[has_gap, ::-1].argmax(axis=1)
         width, spacing = np.median(inner[last]), np.median(outer[last])
         radius = float(np.clip(2 * width, spacing / 4, 0.75 * spacing))
-        if masks[k].all() or _is_nested(squares[masks[k]] <= 4 * width**2, points[:, masks[k]]):
+        # Just under twice the width: a design has that very step, and rounding must not decide.
+        near = squares[masks[k]] <= 3.99 * width**2
+        if masks[k].all() or _is_nested(near, points[:, masks[k]]):
             yield masks[k], radius
 
 

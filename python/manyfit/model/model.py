@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import cached_property
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -18,14 +18,12 @@ from manyfit.data.dataset import Dataset
 from manyfit.data.schema import Schema
 from manyfit.data.units import named
 from manyfit.model.calibration import Calibration
+from manyfit.model.domain import Domain
 from manyfit.model.ensemble import Ensemble, Stack
 from manyfit.model.functions import Chain, Foreign, RadialBasis
 from manyfit.model.network import Network
 from manyfit.options import check_float
 from manyfit.words import listing
-
-if TYPE_CHECKING:
-    from manyfit.model.domain import Domain
 
 T = TypeVar("T")
 
@@ -243,9 +241,7 @@ class Model:
         return self.rows
 
     @cached_property
-    def domain(self) -> "Domain":
-        from manyfit.model.domain import Domain  # SciPy is slow to import.
-
+    def domain(self) -> Domain:
         rows = self.training.with_units()
         return Domain(rows.x, None if rows.kind == "rows" else rows.group)
 
