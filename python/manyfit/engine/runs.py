@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -33,12 +34,14 @@ class Runs:
     @classmethod
     def train(cls, job: Job, runs: range, backend: Backend, threads: int, cancel: Ints) -> "Runs":
         results = backend.train(job.batch(runs), threads, cancel, job.history_epochs)
-        results.errors[results.stop == DIVERGED] = np.nan
+        results.errors[diverged := results.stop == DIVERGED] = np.nan
         merit = results.objective
         if (validated := ~np.isnan(results.errors[:, VALIDATION]).all(axis=0)).any():
             merit = results.errors[:, VALIDATION, validated].sum(axis=1)
         found = cls(job, results, np.arange(runs.start, runs.stop), merit)
-        return found.keeping(np.flatnonzero(results.stop != DIVERGED)).combined()
+        if diverged.any():
+            found = found.keeping(np.flatnonzero(~diverged))
+        return found.combined()
 
     @classmethod
     def join(cls, parts: Sequence["Runs"]) -> "Runs":
@@ -67,7 +70,7 @@ class Runs:
     def combined(self) -> "Runs":
         if self.job.settings.combine == "average" or len(self.kept) <= 1:
             return self
-        return self.keeping([int(np.nan_to_num(self.merit, nan=np.inf).argmin())])
+        return self.keeping([int(np.fmin(self.merit, np.inf).argmin())])
 
     def without_weights(self) -> "Runs":
         """For the record of a fit, whose model has the weights."""
@@ -100,7 +103,12 @@ class Runs:
         each = self.stack().predict(job.data.having(TRAIN).x[rows], backend, each=True)
         return np.asarray((each * saw).sum(axis=0) / np.maximum(saw.sum(axis=0), 1))
 
-    def in_target_units(self, errors: Floats) -> Floats:
+    @cached_property
+    def mse(self) -> Floats:
+        """(runs, roles), in target units."""
+        return self._in_target_units(self.results.errors)
+
+    def _in_target_units(self, errors: Floats) -> Floats:
         """Scaled errors (..., outputs) as the mean over the measured outputs; NaN with none."""
         measured = ~np.isnan(errors)
         total = (np.where(measured, errors, 0) * self.job.scaled.targets.scale**2).sum(axis=-1)
@@ -108,7 +116,7 @@ class Runs:
 
     def columns(self) -> dict[str, AnyArray]:
         """A table with a row per run. `stop` holds codes."""
-        results, errors = self.results, self.in_target_units(self.results.errors)
+        results, errors = self.results, self.mse
         columns = {
             "restart": np.arange(self.job.runs.start, self.job.runs.stop),
             "n_weights": np.full(len(errors), self.job.n_weights),
@@ -126,6 +134,6 @@ class Runs:
     def history(self) -> dict[str, Floats]:
         """By epoch, of the first run."""
         history = self.results.history[0, : self.results.epochs[0] + 1]
-        errors = self.in_target_units(history[:, :-1].reshape(len(history), len(ROLES), -1))
+        errors = self._in_target_units(history[:, :-1].reshape(len(history), len(ROLES), -1))
         by_role = {f"{role}_mse": errors[:, code] for code, role in enumerate(ROLES[:3])}
         return by_role | {"damping": history[:, -1]}

@@ -45,7 +45,6 @@ def score_table(
         return weighted_mean(values, weight)
 
     def means(*each: Floats) -> Floats:
-        """All at once, since a sweep takes them for every candidate while it holds the GIL."""
         return mean(np.concatenate(each, axis=1)).reshape(len(each), -1)
 
     size = np.abs(y - predicted)

@@ -111,12 +111,16 @@ def fit_behind(model: Model, purpose: str) -> Fit:
 
 def joined(parts: Sequence[dict[str, AnyArray]]) -> dict[str, AnyArray]:
     """Tables of runs, one after the other. A column that one lacks is blank there."""
+    if len(parts) == 1:
+        return dict(parts[0])
     examples = {name: values for part in parts for name, values in part.items()}
     blanks = {
         name: np.nan if v.dtype.kind == "f" else v.dtype.type() for name, v in examples.items()
     }
     return {
-        name: np.concatenate([part.get(name, np.full(len(part["stop"]), blank)) for part in parts])
+        name: np.concatenate(
+            [part[name] if name in part else np.full(len(part["stop"]), blank) for part in parts]
+        )
         for name, blank in blanks.items()
     }
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 from scipy.special import fdtrc, fdtri
 
 from manyfit.arrays import HELD_OUT, ROLES, TEST, TRAIN, AnyArray, Floats, Ints, Roles
@@ -22,6 +21,7 @@ from manyfit.recipes.fit import Fit, joined
 class Candidate:
     fits: list[Fit]  # per fold
     predicted: list[Floats]  # per fold, for all its rows; NaN if every run diverged
+    specification: Floats | None
 
     @cached_property
     def _rows(self) -> tuple[Floats, Floats, Floats, Floats, Roles, Ints]:
@@ -35,61 +35,65 @@ class Candidate:
         fold = np.repeat(np.arange(len(self.fits)), [len(each) for each in self.predicted])
         return y, predicted, weight, copies, role, fold
 
-    def pooled(self, role: int, skip: int = -1) -> tuple[Floats, Floats, Floats, Floats]:
-        """Targets, predictions, weights and copies of a role's rows, in all folds but one."""
-        y, predicted, weight, copies, roles, fold = self._rows
-        own = np.flatnonzero((roles == role) & (fold != skip))
-        return y[own], predicted[own], weight[own], copies[own]
+    @cached_property
+    def _by_role(self) -> list[dict[str, Floats]]:
+        """Each role's scores, from one call, since a sweep holds the GIL meanwhile."""
+        y, predicted, _, copies, role, _ = self._rows
+        apart = np.where(role[:, None, None] == np.arange(len(ROLES))[:, None], y[:, None], np.nan)
+        limits = None if self.specification is None else np.tile(self.specification, len(ROLES))
+        scores = metrics.score_table(
+            apart.reshape(len(y), -1), np.tile(predicted, len(ROLES)), copies, limits
+        )
+        table = np.reshape(list(scores.values()), (len(scores), len(ROLES), -1))
+        return [dict(zip(scores, own, strict=True)) for own in table.swapaxes(0, 1)]
+
+    def _mse(self, role: int, skip: int = -1) -> Floats:
+        """Of a role's rows in all folds but one, by their weights."""
+        y, predicted, weight, _, roles, fold = self._rows
+        own = (roles == role) & (fold != skip)
+        return metrics.mse(y[own], predicted[own], weight[own])
 
     @cached_property
     def _variance(self) -> Floats:
-        y, _, weight, _ = self.pooled(TRAIN)
-        variance = metrics.variance(y, weight)
+        y, _, weight, _, role, _ = self._rows
+        variance = metrics.variance(y[role == TRAIN], weight[role == TRAIN])
         return np.where(variance > 0, variance, 1)
-
-    def groups(self, role: int) -> Ints:
-        """Of the `pooled` rows. A test row is in every fold, but is one row."""
-        return np.concatenate([fit.data.labels()[fit.data.role == role] for fit in self.fits])
 
     def error(self, role: int, skip: int = -1) -> float:
         """The mean over outputs of MSE / variance of the training targets: no unit dominates."""
-        return metrics.mean_of_present(metrics.mse(*self.pooled(role, skip)[:3]) / self._variance)
+        return metrics.mean_of_present(self._mse(role, skip) / self._variance)
 
-    def scores(
-        self, ranking_role: int, outputs: list[str], specification: Floats | None
-    ) -> dict[str, float]:
+    def scores(self, ranking_role: int, outputs: list[str]) -> dict[str, float]:
         """A row of `summary_`."""
-        weights = max(part.job.n_weights for fit in self.fits for part in fit.parts)
-        rows = np.mean([fit.data.measured(TRAIN) for fit in self.fits], axis=0)
+        parts = [part for fit in self.fits for part in fit.parts]
+        weights = max(part.job.n_weights for part in parts)
+        rows = sum(fit.data.measured(TRAIN) for fit in self.fits) / len(self.fits)
         found = {
             "n_weights": weights,
             "runs": sum(fit.runs for fit in self.fits),
             "diverged": sum(fit.diverged for fit in self.fits),
             "error": self.error(ranking_role),
-            "df": float(rows.sum() - weights),
-            "bic": metrics.bic(metrics.mse(*self.pooled(TRAIN)[:3]), rows, weights),
+            "df": float(np.sum(rows) - weights),
+            "bic": metrics.bic(self._mse(TRAIN), np.asarray(rows), weights),
         }
-        parts = [part for fit in self.fits for part in fit.parts]
-        each_run = np.sqrt(np.concatenate([p.in_target_units(p.results.errors) for p in parts]))
+        means, deviations = _spread(np.sqrt(np.concatenate([part.mse for part in parts])))
         suffixes = [f"[{name}]" for name in outputs] if len(outputs) > 1 else [""]
-        for code, role in enumerate(ROLES):
-            y, predicted, _, copies = self.pooled(code)
-            if not len(y):
-                found[f"{role}_mse"] = np.nan
-                continue
-            scores = metrics.score_table(y, predicted, copies, specification)
+        y, predicted, _, _, roles, _ = self._rows
+        for code, (role, scores) in enumerate(zip(ROLES, self._by_role, strict=True)):
             found[f"{role}_mse"] = metrics.mean_of_present(scores["mse"])
+            if not (own := roles == code).any():
+                continue
             if code in (TEST, HELD_OUT):
-                scores["q2"] = scores["r2"]
-                scores |= metrics.rmse_ranges(
-                    y - predicted, self.groups(code), self.fits[0].data.ordered
-                )
+                # A test row is in every fold, but is one row.
+                groups = np.concatenate([fit.data.labels() for fit in self.fits])[own]
+                ordered = self.fits[0].data.ordered
+                scores = scores | {"q2": scores["r2"]}
+                scores |= metrics.rmse_ranges((y - predicted)[own], groups, ordered)
             for name, values in scores.items():
                 for suffix, value in zip(suffixes, values.tolist(), strict=True):
                     found[f"{role}_{name}{suffix}"] = value
-            runs = each_run[~np.isnan(each_run[:, code]), code]
-            found[f"{role}_run_rmse_mean"] = metrics.mean_of_present(runs)
-            found[f"{role}_run_rmse_sd"] = runs.std(ddof=1) if len(runs) > 1 else np.nan
+            found[f"{role}_run_rmse_mean"] = means[code]
+            found[f"{role}_run_rmse_sd"] = deviations[code]
         return {name: v if isinstance(v, int) else float(v) for name, v in found.items()}
 
     def runs(self, candidate: int, folded: bool) -> dict[str, AnyArray]:
@@ -101,8 +105,19 @@ class Candidate:
         return joined(parts)
 
 
+def _spread(values: Floats) -> tuple[Floats, Floats]:
+    """Each column's mean and sample standard deviation, without its gaps."""
+    once, count = np.ones(len(values)), (~np.isnan(values)).sum(axis=0)
+    unbiased = count / np.where(count > 1, count - 1, np.nan)
+    return metrics.weighted_mean(values, once), np.sqrt(metrics.variance(values, once) * unbiased)
+
+
 def try_candidate(
-    folds: Sequence[Dataset], settings: Settings, seed: int, backend: Backend
+    folds: Sequence[Dataset],
+    settings: Settings,
+    seed: int,
+    backend: Backend,
+    specification: Floats | None,
 ) -> Task[Candidate]:
     # The other threads have other candidates, and a checkpoint's jobs must not depend on them.
     alone = replace(backend, n_jobs=1)
@@ -111,15 +126,15 @@ def try_candidate(
         fit.ensemble.predict(fit.data.x, alone) if fit.ensemble else fit.data.y * np.nan
         for fit in fits
     ]
-    return Candidate(fits, predicted)
+    return Candidate(fits, predicted, specification)
 
 
-def anova(summary: pd.DataFrame, role: int) -> dict[str, float]:
+def anova(summary: Sequence[dict[str, float]], role: int) -> dict[str, float]:
     """One-way ANOVA of single runs' RMSE across the candidates, from their means and spreads."""
-    names = [f"{ROLES[role]}_run_rmse_mean", f"{ROLES[role]}_run_rmse_sd"]
-    known = summary.dropna(subset=names)
-    counts = (known["runs"] - known["diverged"]).to_numpy()
-    means, deviations = known[names].to_numpy().T
+    names = "runs", "diverged", f"{ROLES[role]}_run_rmse_mean", f"{ROLES[role]}_run_rmse_sd"
+    table = np.array([[row[name] for name in names] for row in summary], float)
+    runs, diverged, means, deviations = table[~np.isnan(table).any(axis=1)].T
+    counts = runs - diverged
     between, within = len(counts) - 1, int((counts - 1).sum())
     noise = (counts - 1) @ deviations**2
     if between < 1 or noise == 0:

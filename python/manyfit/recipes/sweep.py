@@ -81,23 +81,33 @@ class Sweep:
         left = [c for c in range(len(self.candidates)) if c not in done]
         left.sort(key=lambda c: -sum(self.candidates[c][0].hidden_layer_sizes))
         tasks = (
-            (c, try_candidate(self.folds, *self.candidates[c], scheduler.backend)) for c in left
+            (
+                c,
+                try_candidate(
+                    self.folds, *self.candidates[c], scheduler.backend, self.specification
+                ),
+            )
+            for c in left
         )
         stored_runs = sum(len(arrays["stop"]) for _, arrays in done.values())
         lead, leader = (np.inf, len(self.candidates)), {}
         for c, trial in scheduler.each(tasks, self.planned_runs, stored_runs):
-            scores = trial.scores(role, self.outputs, self.specification)
+            scores = trial.scores(role, self.outputs)
             without = [trial.error(role, fold) for fold in range(len(self.folds)) if folded]
             done[c] = scores, trial.runs(c, folded) | {_WITHOUT_FOLD: np.array(without)}
             if checkpoint:
                 checkpoint.add_candidate(c, *done[c])
-            if (standing := (np.nan_to_num(scores["error"], nan=np.inf), c)) < lead:
+            if (standing := (np.fmin(scores["error"], np.inf), c)) < lead:
                 lead, leader = standing, {c: trial.fits[0]}
 
         scores_by_candidate, runs = zip(*(done[c] for c in sorted(done)), strict=True)
-        summary = pd.DataFrame(list(scores_by_candidate))
-        rank = summary["error"].rank(method="first", na_option="bottom").astype(int)
-        tests = pd.DataFrame(anova(summary, role), summary.index)
+        ranks = np.argsort([row["error"] for row in scores_by_candidate], kind="stable").argsort()
+        tests = anova(scores_by_candidate, role)
+        summary = pd.DataFrame(
+            [
+                {"rank": k + 1} | row | tests
+                for k, row in zip(ranks, scores_by_candidate, strict=True)
+            ]
+        )
         errors = np.nan_to_num([arrays.pop(_WITHOUT_FOLD) for arrays in runs], nan=np.inf)
-        summary = pd.concat([rank.rename("rank"), summary, tests], axis=1)
         return summary, runs_table(runs), errors.argmin(axis=0), leader
