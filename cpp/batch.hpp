@@ -11,6 +11,9 @@ namespace manyfit {
 enum class Solver { kLm, kBayes, kSgd, kAdam };
 enum class Stop { kValidation, kConverged, kGradient, kGoal, kMaxIter, kDamping, kDiverged, kNone };
 
+// The values that a weight may take besides 0, as bits.
+enum Allowed { kPositive = 1, kNegative = 2 };
+
 enum Role { kTrain, kValidation, kTest, kHeldOut, kRoles };
 
 struct Options {
@@ -30,19 +33,24 @@ struct Batch {
   Shape shape;
   Options options;
   Index rows, runs;
-  const double* x;            // rows x inputs
-  const double* y;            // rows x outputs
-  const double* weight;       // rows x outputs
-  const double* y_scale;      // outputs
-  const double* decay;        // fans
-  const double* prior;        // fans
-  const std::int64_t* group;  // fans
-  const std::int8_t* roles;   // splits x rows
-  const std::int64_t* split;  // runs
-  const double* starts;       // runs x weights
-  const std::uint64_t* keys;  // runs
+  const double* x;             // rows x inputs
+  const double* y;             // rows x outputs
+  const double* weight;        // rows x outputs
+  const double* y_scale;       // outputs
+  const double* decay;         // fans
+  const double* prior;         // fans
+  const std::int64_t* group;   // fans
+  const std::int8_t* allowed;  // weights, or null where all are free
+  const std::int8_t* roles;    // splits x rows
+  const std::int64_t* split;   // runs
+  const double* starts;        // runs x weights
+  const std::uint64_t* keys;   // runs
 
   const std::int8_t* roles_of(Index run) const { return roles + split[run] * rows; }
+
+  bool allows(Index weight, double value) const {
+    return value > 0 ? allowed[weight] & kPositive : !(value < 0) || allowed[weight] & kNegative;
+  }
 };
 
 struct Results {

@@ -56,11 +56,12 @@ Array<T> field(const py::object& owner, const char* name, std::initializer_list<
   return {owner.attr(name), name, shape};
 }
 
-Shape read_shape(const py::object& sizes_value, const py::object& activations_value) {
+Shape read_shape(const py::object& sizes_value, const py::object& activations_value,
+                 Activation last) {
   const Array<std::int64_t> sizes(sizes_value, "sizes", {kAny});
   require(sizes.length() >= 2, "sizes needs inputs and outputs");
   const Array<std::int64_t> codes(activations_value, "activations", {sizes.length() - 1});
-  require(codes.within(0, static_cast<int>(kLastActivation)), "unknown activation");
+  require(codes.within(0, static_cast<int>(last)), "unknown activation");
   require(sizes.within(0, kMostLines), "sizes out of range");
   std::vector<int> widths{static_cast<int>(sizes.data()[0])};
   std::vector<Activation> activations;
@@ -110,7 +111,7 @@ Options read_options(const py::object& from) {
 void bind_train(const py::object& in, const py::object& out, int threads,
                 const py::object& cancel_value) {
   using std::int64_t;
-  const Shape shape = read_shape(in.attr("sizes"), in.attr("activations"));
+  const Shape shape = read_shape(in.attr("sizes"), in.attr("activations"), kLastTrainable);
   const Options options = read_options(in.attr("options"));
   require(threads >= 1 && threads <= 4096, "threads out of range");
   const Array<int64_t> cancel(cancel_value, "cancel", {1});
@@ -118,7 +119,11 @@ void bind_train(const py::object& in, const py::object& out, int threads,
   const auto x = field<double>(in, "x", {kAny, shape.inputs});
   const auto starts = field<double>(in, "starts", {kAny, shape.weights});
   const Index rows = x.length(), runs = starts.length();
-  const Index equations = std::min(shape.weights, shape.outputs * (rows + kMostLanes));
+  const auto allowed = field<std::int8_t>(in, "allowed", {kAny});
+  const bool is_bounded = allowed.length() > 0;
+  require(!is_bounded || allowed.length() == shape.weights, "allowed has the wrong shape");
+  const Index equations =
+      is_bounded ? shape.weights : std::min(shape.weights, shape.outputs * (rows + kMostLanes));
   require(options.solver >= Solver::kSgd || equations <= kMostEquations, "too many equations");
   const auto y = field<double>(in, "y", {rows, shape.outputs});
   const auto weight = field<double>(in, "weight", {rows, shape.outputs});
@@ -147,9 +152,11 @@ void bind_train(const py::object& in, const py::object& out, int threads,
   auto history = field<double>(out, "history", {runs, kAny, kRoles * shape.outputs + 1});
   auto tuned = field<double>(out, "decay", {runs, history.length(1) ? shape.weights : 0});
 
-  const Batch batch{shape,        options,       rows,           runs,          x.data(),
-                    y.data(),     weight.data(), y_scale.data(), decay.data(),  prior.data(),
-                    group.data(), roles.data(),  split.data(),   starts.data(), keys.data()};
+  const Batch batch{
+      shape,        options,      rows,          runs,
+      x.data(),     y.data(),     weight.data(), y_scale.data(),
+      decay.data(), prior.data(), group.data(),  is_bounded ? allowed.data() : nullptr,
+      roles.data(), split.data(), starts.data(), keys.data()};
   const Results results{weights.writable(),   errors.writable(),     stop.writable(),
                         epochs.writable(),    best_epoch.writable(), objective.writable(),
                         effective.writable(), noise.writable(),      history.writable(),
@@ -165,7 +172,7 @@ void bind_train(const py::object& in, const py::object& out, int threads,
 void bind_predict(const py::object& sizes, const py::object& activations,
                   const py::object& weights_value, const py::object& x_value,
                   const py::object& out_value) {
-  const Shape shape = read_shape(sizes, activations);
+  const Shape shape = read_shape(sizes, activations, kLastActivation);
   const Array<double> weights(weights_value, "weights", {kAny, kAny, shape.weights});
   const Array<double> x(x_value, "x", {kAny, shape.inputs});
   Array<double> out(out_value, "out", {weights.length(), x.length(), shape.outputs});
@@ -174,16 +181,6 @@ void bind_predict(const py::object& sizes, const py::object& activations,
   const Index groups = weights.length(), members = weights.length(1), rows = x.length();
   const py::gil_scoped_release unlocked;
   in_double::predict(shape, weights.data(), groups, members, x.data(), rows, to);
-}
-
-void bind_jacobian(const py::object& sizes, const py::object& activations,
-                   const py::object& weights_value, const py::object& x_value,
-                   const py::object& out_value) {
-  const Shape shape = read_shape(sizes, activations);
-  const Array<double> weights(weights_value, "weights", {shape.weights});
-  const Array<double> x(x_value, "x", {kAny, shape.inputs});
-  Array<double> out(out_value, "out", {x.length(), shape.outputs, shape.weights});
-  in_double::jacobian(shape, weights.data(), x.data(), x.length(), out.writable());
 }
 
 // The flags in CMakeLists.txt match these features.
@@ -203,7 +200,6 @@ py::tuple runnable() {
 void define(py::module_& module) {
   module.def("train", &bind_train);
   module.def("predict", &bind_predict);
-  module.def("jacobian", &bind_jacobian);
   module.def("runnable", &runnable);
 }
 

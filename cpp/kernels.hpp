@@ -30,9 +30,6 @@ void train(const Batch& batch, const Results& results, const Control& control);
 void predict(const Shape& shape, const double* weights, Index groups, Index members,
              const double* x, Index rows, double* out);
 
-// out is rows x outputs x weights.
-void jacobian(const Shape& shape, const double* weights, const double* x, Index rows, double* out);
-
 }  // namespace in_double
 
 }  // namespace manyfit

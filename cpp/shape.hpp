@@ -8,8 +8,8 @@
 
 namespace manyfit {
 
-enum class Activation { kIdentity, kTanh, kLogistic, kRelu };
-constexpr Activation kLastActivation = Activation::kRelu;
+enum class Activation { kIdentity, kTanh, kLogistic, kRelu, kAsinh, kReciprocal, kSquare };
+constexpr Activation kLastTrainable = Activation::kAsinh, kLastActivation = Activation::kSquare;
 
 // A layer's weights are an (inputs + 1) x units matrix in row-major order, the biases last. A row
 // of that matrix is a "fan": the weights that leave one input. Weight decay is set per fan.

@@ -25,6 +25,13 @@ _MAKERS = {
     "relu": lambda: lm((4, 3), activation="relu", n_restarts=1).fit(
         X, Y.iloc[:, 1], groups=np.arange(60) // 5
     ),
+    "bounded": lambda: lm(target_bounds={0: (None, 1e-3), 1: (90, 110.1)}).fit(X, Y),
+    "logs": lambda: mf.NetRegressor(random_state=0).fit(
+        X.mul(np.exp(X / X.std() - X.mean() / X.std())).abs(), np.exp(Y.iloc[:, 1] / 9)
+    ),
+    "bounded cascade": lambda: mf.Cascade("inner", lm(target_bounds=(None, 105))).fit(
+        X.assign(inner=Y.iloc[:, 1]), Y.iloc[:, 0]
+    ),
     "sweep": lambda: mf.NetSweep(lm(), {"hidden_layer_sizes": [(), (2,)]}).fit(X, Y),
     "cascade": lambda: mf.Cascade("inner", lm(), drivers=NAMES[1:], direct=NAMES[:1]).fit(
         X.assign(inner=Y.iloc[:, 1]), Y.iloc[:, 0]

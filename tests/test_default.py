@@ -36,7 +36,7 @@ def test_the_prediction_is_the_shared_sum_of_the_networks():
     np.testing.assert_allclose(model.predict(X), (model.network_shares_[:, None] * each).sum(0))
     np.testing.assert_allclose(model.network_shares_.sum(axis=0), 1)
     kept = model.runs_.index[model.runs_["in_model"]]
-    assert model.replay(kept[-1]).networks_ == model.networks_[-1:]
+    assert model.replay(kept[-1]).networks_ == [model.networks_[len(kept) - 1]]
 
 
 def test_threads_change_no_bit():
@@ -117,13 +117,15 @@ def test_constant_columns():
 
 
 def test_shares_follow_the_residuals():
-    noise = np.random.default_rng(0).normal(size=(2000, 3))
-    linear = np.array([True, False, False])
-    # Independent errors stack by inverse variance, and a long table cubes those shares.
-    cubed = np.array([0, 1, 1 / 1.25**2]) ** 3
-    found = stacking_weights(noise * [9, 1, 1.25], linear)
-    np.testing.assert_allclose(found, cubed / cubed.sum(), atol=0.05)
-    assert stacking_weights(noise[:, :1] + noise / 1e6, linear).tolist() == [1, 0, 0]
+    noise, even = np.random.default_rng(0).normal(size=(2000, 3)), np.ones(2000)
+    plain = np.array([True, False, False])
+    # Equal, independent errors cancel best in equal shares, and a large one is of no use.
+    found = stacking_weights(noise * [9, 1, 1], even, plain, 100)
+    np.testing.assert_allclose(found, [0, 0.5, 0.5], atol=0.05)
+    # Among equals, a line that is precise takes all, and one that explains nothing only its part.
+    same = np.tile(noise[:, :1], 3)
+    assert stacking_weights(same, even, plain, 1e4).tolist() == [1, 0, 0]
+    np.testing.assert_allclose(stacking_weights(same, even, plain, 0.9), 1 / 3)
 
 
 MODELS = {

@@ -74,6 +74,9 @@ def run_equations(path, outputs):
         "tanh": np.tanh,
         "logistic": lambda z: 1 / (1 + np.exp(-z)),
         "relu": lambda z: z.clip(0),
+        "asinh": np.arcsinh,
+        "reciprocal": np.reciprocal,
+        "square": np.square,
     }
     exec(equations, values)
     return np.transpose([values[f"y{o + 1}"] for o in range(outputs)])

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from manyfit import backends
-from manyfit.backends.activations import ACTIVATIONS
+from manyfit.backends.activations import ACTIVATIONS, TRAINABLE
 from manyfit.backends.batch import SOLVERS, STOPS, Batch, Options, Results
 from manyfit.model.ensemble import Stack
 from manyfit.model.network import count_weights
@@ -37,7 +37,7 @@ def batches(draw):
     )  # fmt: skip
     return Batch(
         sizes,
-        rng.integers(len(ACTIVATIONS), size=len(sizes) - 1),
+        rng.integers(len(TRAINABLE), size=len(sizes) - 1),
         options,
         rng.normal(size=(rows, sizes[0])),
         rng.normal(size=(rows, outputs)),
@@ -46,6 +46,7 @@ def batches(draw):
         np.full(fans, 0.1 if SOLVERS[options.solver] == "bayes" else rng.choice([0, 0.1])),
         np.ones(fans),
         rng.integers(fans, size=fans),
+        rng.integers(4, size=rng.choice([0, 0, weights])).astype(np.int8),
         roles,
         rng.integers(3, size=runs),
         rng.normal(size=(runs, weights)) / 3,
@@ -79,7 +80,6 @@ def test_extreme_values_end_with_a_reason(core, batch, name, value):
         stack = Stack(tuple(batch.sizes), names, results.weights, batch.y_scale, batch.y_scale)
         with np.errstate(all="ignore"):
             assert stack.predict(batch.x, core).shape == batch.y.shape
-            assert stack.jacobian(batch.x, core).shape[:2] == batch.y.shape
 
 
 SPOILERS = [
@@ -87,11 +87,11 @@ SPOILERS = [
     lambda a: a[:-1],
     lambda a: a[::-1],
     lambda a: a[None],
-    lambda a: a.astype(np.float32),
+    lambda a: np.zeros(a.shape, np.float32),
     lambda a: np.concatenate([a, a], axis=-1),
     lambda a: np.full_like(a, 127),
     lambda a: (-a - 1).astype(a.dtype),
-    lambda a: (a * 0).astype(a.dtype),
+    np.zeros_like,
     lambda a: np.broadcast_to(a, a.shape),  # read-only
     lambda a: np.frombuffer(b"\0" + a.tobytes(), a.dtype, offset=1).reshape(a.shape),  # unaligned
 ]
@@ -114,9 +114,7 @@ def test_no_argument_crashes_the_interpreter(core, batch, spoil, data):
     errors = ValueError, RuntimeError, AttributeError
     with contextlib.suppress(*errors):
         assert core.kernels.train(batch, results, 1, np.zeros(1, np.int64)) is None
-    for kernel, weights in (
-        (core.kernels.predict, np.ones((1, 2, 5))),
-        (core.kernels.jacobian, np.ones(5)),
-    ):
-        with pytest.raises(errors):
-            kernel(batch.sizes, batch.activations, weights, batch.x, np.empty((2, 2)))
+    with pytest.raises(errors):
+        core.kernels.predict(
+            batch.sizes, batch.activations, np.ones((1, 2, 5)), batch.x, np.empty((2, 2))
+        )

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import manyfit as mf
 from manyfit import backends
-from manyfit.backends.activations import ACTIVATIONS
+from manyfit.backends.activations import TRAINABLE
 from manyfit.model.ensemble import Stack
 from manyfit.model.network import count_weights
 from support import process, random_network, with_weights
@@ -16,7 +16,7 @@ from support import process, random_network, with_weights
 @st.composite
 def networks(draw):
     sizes = draw(st.lists(st.integers(1, 11), min_size=2, max_size=5))
-    names = [draw(st.sampled_from(list(ACTIVATIONS))) for _ in sizes[1:]]
+    names = [draw(st.sampled_from(TRAINABLE)) for _ in sizes[1:]]
     return random_network(sizes, names, draw(st.integers(0, 99)))
 
 
@@ -25,18 +25,28 @@ def central_differences(function, at, step=1e-6):
     return np.stack([(function(at + h) - function(at - h)) / (2 * step) for h in steps], axis=-1)
 
 
-@pytest.mark.parametrize("activation", ACTIVATIONS)
-@pytest.mark.parametrize("output", ACTIVATIONS)
+@pytest.mark.parametrize("activation", TRAINABLE)
+@pytest.mark.parametrize("output", TRAINABLE)
 @pytest.mark.parametrize("sizes", [(3, 1), (3, 4, 1), (2, 5, 3, 2), (4, 3, 2, 3, 3)])
-def test_jacobian_matches_finite_differences(backend, activation, output, sizes):
+def test_jacobian_matches_finite_differences(activation, output, sizes):
     net = random_network(sizes, [activation] * (len(sizes) - 2) + [output], output_scale=2.5)
     X, _ = process(13, sizes[0])
     expected = central_differences(
         lambda w: with_weights(net, w).predict(X).reshape(13, -1), net.weights
     )
     np.testing.assert_allclose(net.jacobian(X), expected, atol=1e-8)
-    found = Stack.of(net).jacobian(X, backends.load(backend))
-    np.testing.assert_allclose(found, expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("sizes", [(3, 4, 5, 1), (2, 5, 3, 2)])
+def test_a_radial_network_has_the_slopes_and_values_of_its_formula(backend, sizes):
+    net = random_network(sizes, ["square", "reciprocal", "identity"])
+    net = with_weights(net, np.abs(net.weights))  # away from the reciprocal's pole
+    X, _ = process(13, sizes[0])
+    (a, b, c), (p, q, r) = net.coefs, net.intercepts
+    expected = (1 / ((X @ a + p) ** 2 @ b + q)) @ c + r
+    np.testing.assert_allclose(Stack.of(net).predict(X, backends.load(backend)), expected)
+    slopes = central_differences(lambda h: net.predict(X + h).reshape(13, -1), np.zeros(sizes[0]))
+    np.testing.assert_allclose(net.input_gradient(X), slopes, rtol=1e-6, atol=1e-7)
 
 
 @given(net=networks(), rows=st.sampled_from([1, 7, 8, 9, 64, 257, 600]))
@@ -45,15 +55,14 @@ def test_backends_agree_with_numpy(backend, net, rows):
     kernels, stack = backends.load(backend), Stack.of(net)
     expected = net.predict(X).reshape(rows, -1)
     np.testing.assert_allclose(stack.predict(X, kernels), expected, rtol=0, atol=1e-13)
-    np.testing.assert_allclose(stack.jacobian(X, kernels), net.jacobian(X), rtol=0, atol=4e-13)
 
 
-@pytest.mark.parametrize("name", ["tanh", "logistic"])
+@pytest.mark.parametrize("name", ["tanh", "logistic", "asinh"])
 def test_activations_are_accurate_everywhere(backend, name):
     net = mf.Network([[[1.0]]], [[0.0]], [name])
     X = np.r_[np.linspace(-50, 50, 100_001), -1e300, -800, 0, 800, 1e300][:, None]
     found = Stack.of(net).predict(X, backends.load(backend))[:, 0]
-    np.testing.assert_allclose(found, net.predict(X), rtol=0, atol=9e-16)
+    np.testing.assert_allclose(found, net.predict(X), rtol=4e-16 * (name == "asinh"), atol=9e-16)
 
 
 def test_input_gradient_matches_finite_differences():

@@ -86,7 +86,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
         (lambda text: "\x80\x04pickle", "not a manyfit model"),
         (lambda text: "[" * 100_000, "not a manyfit model"),
         (lambda text: '{"weights": []}', "JSON, but not a manyfit model"),
-        (lambda text: text.replace('"version": 2', '"version": 3'), "version 3.*upgrade"),
+        (lambda text: text.replace('"version": 3', '"version": 4'), "version 4.*upgrade"),
         (lambda text: text.replace('"logistic"', '"os.system"'), "damaged"),
     ],
 )

@@ -178,7 +178,7 @@ def test_compare_uses_shared_splits():
     assert found.scores.groupby(["split", "subset", "output"])["rows"].nunique().eq(1).all()
     for output in ("y0", "y1"):
         errors = found.summary.loc[output, "rmse"]
-        assert len(errors) == 7
+        assert len(errors) == 8
         assert errors["linear network"] == pytest.approx(errors["least squares"], rel=1e-5)
         assert max(errors["manyfit"], errors["SVR"]) < errors["PCR"] < errors["mean"]
         assert found.least_squares[output].f_p < 1e-6

@@ -230,7 +230,9 @@ def test_a_warm_start_does_not_flatter(solver):
         warm.oof_rmse_,
         sweep.summary_["held_out_rmse"].item(),
         mf.hold_out(warm, X, y, np.arange(60) % 5)["rmse"].mean(),
-        mf.compare(X, y, {"warm": warm, "SVR": None}).summary.loc[("y", "warm"), "rmse"],
+        mf.compare(X, y, {"warm": warm, "SVR": None}, random_state=0).summary.loc[
+            ("y", "warm"), "rmse"
+        ],
     ]
     assert min(claims) > 0.8 * true > 2 * rmse(y, start.predict(X))
     assert sweep.replay(1).runs_["train_mse"].item() == sweep.runs_["train_mse"][1]

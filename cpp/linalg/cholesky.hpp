@@ -130,7 +130,9 @@ class Cholesky {
   }
 
   double log_determinant() const {
-    return -2 * Eigen::Map<const Vector>(inverse_pivot_.data(), size_).array().log().sum();
+    double sum = 0;  // in order, so that a system's padding changes no bit
+    for (Index i = 0; i < size_; ++i) sum += std::log(inverse_pivot_[i]);
+    return -2 * sum;
   }
 
  private:

@@ -33,6 +33,14 @@ MANYFIT_INLINE Ratio exp_ratio(Pack x, double rate) {
   return {times_power_of_two(add_product(even, r, odd), shifted), sub_product(even, r, odd)};
 }
 
+// It is long and rare, so it is not inlined into every kernel.
+MANYFIT_KERNEL inline void apply_asinh(Pack* z, int packs) {
+  for (int n = 0; n < packs; ++n) {
+    const Pack size = magnitude(z[n]), hypotenuse = root(add_product(splat(1.0), size, size));
+    z[n] = with_sign_of(z[n], logarithm(size + at_most(hypotenuse, size + splat(1.0))));
+  }
+}
+
 // z <- f(z)
 inline void activate(Activation kind, Pack* z, int packs) {
   switch (kind) {
@@ -53,6 +61,15 @@ inline void activate(Activation kind, Pack* z, int packs) {
     case Activation::kRelu:
       for (int n = 0; n < packs; ++n) z[n] = at_least(z[n], splat(0.0));
       break;
+    case Activation::kAsinh:
+      apply_asinh(z, packs);
+      break;
+    case Activation::kReciprocal:
+      for (int n = 0; n < packs; ++n) z[n] = splat(1.0) / z[n];
+      break;
+    case Activation::kSquare:
+      for (int n = 0; n < packs; ++n) z[n] = z[n] * z[n];
+      break;
   }
 }
 
@@ -70,6 +87,15 @@ inline void apply_slope(Activation kind, const Pack* a, Pack* delta, int packs) 
     case Activation::kRelu:
       for (int n = 0; n < packs; ++n) delta[n] = where_positive(a[n], delta[n]);
       break;
+    case Activation::kAsinh:
+      for (int n = 0; n < packs; ++n) {
+        const Ratio e = exp_ratio(magnitude(a[n]), -1);  // 1 / cosh(a)
+        delta[n] = delta[n] * splat(2.0) * e.top * e.bottom / (e.top * e.top + e.bottom * e.bottom);
+      }
+      break;
+    case Activation::kReciprocal:
+    case Activation::kSquare:
+      break;  // They only predict.
   }
 }
 

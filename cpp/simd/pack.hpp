@@ -127,6 +127,13 @@ MANYFIT_INLINE Pack in_register(Pack x) {
 
 MANYFIT_INLINE Real root(Real x) { return std::sqrt(x); }
 MANYFIT_INLINE Pack root(Pack x) { return {ei::psqrt(x.v)}; }
+MANYFIT_INLINE Pack logarithm(Pack x) { return {ei::plog(x.v)}; }
+MANYFIT_INLINE Pack magnitude(Pack x) { return {ei::pabs(x.v)}; }
+
+// `size`, which is not negative, with the sign of x.
+MANYFIT_INLINE Pack with_sign_of(Pack x, Pack size) {
+  return {ei::por(ei::pand(x.v, splat(-0.0).v), size.v)};
+}
 
 template <class T>
 MANYFIT_INLINE Real* reals(T* values) {

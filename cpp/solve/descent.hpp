@@ -222,6 +222,9 @@ class Descent {
       }
       store(w + i, add_product(load(w + i), rate, step));
     }
+    for (Index i = 0; batch_.allowed && i < shape_.weights * kWidth; ++i) {
+      if (!batch_.allows(i / kWidth, w[i])) w[i] = velocity[i] = 0;
+    }
     const T norms = total<T>(norm);
     for (int k = 0; k < kWidth; ++k) {
       slots_[k].steepest = std::max<double>(slots_[k].steepest, reals(&norms)[k]);

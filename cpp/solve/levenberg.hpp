@@ -53,7 +53,7 @@ class Levenberg {
         Slot& slot = slots[k];
         while (!slot.monitor.live() && next != runs.end()) begin(slot, *next++);
         if (!slot.monitor.live()) continue;
-        any = systems[k] = slot.system.damped(slot.w, slot.penalty.decay, slot.mu);
+        any = systems[k] = slot.system.damped(slot.w, step_decay(slot), slot.mu);
       }
       if (!any) return;
       for (const Real*& system : systems) system = system ? system : any;
@@ -71,6 +71,7 @@ class Levenberg {
   // stands -1. Past this, single precision is taken to set the damping.
   static constexpr int kMostSingular = 5;
   static constexpr Real kMomentum = 0.4;
+  static constexpr Real kHolding = 1e18;  // a decay that keeps a weight at 0
   // Shares that serve misjudge a step's curvature up to 6 times, and those that fail, 100 times.
   // They are checked in each of the first few epochs, and then once in as many.
   static constexpr double kMostMisjudged = 20;
@@ -86,7 +87,8 @@ class Levenberg {
     Index turn = 0;  // of the shares of the rows
     int singular = 0;
     bool unchecked = false;
-    Vector before{};  // w an epoch ago, where the curvature comes from shares
+    Vector downhill{};  // J'e - decay w
+    Vector before{};    // w an epoch ago, where the curvature comes from shares
   };
 
   void begin(Slot& slot, Index run) {
@@ -99,20 +101,43 @@ class Levenberg {
     end_epoch(slot, false);
   }
 
+  // Whether a weight is at its bound, which is 0, and the way downhill leads past it.
+  bool is_held(const Slot& slot, Index i) const {
+    return slot.w[i] == 0 && !batch_.allows(i, slot.downhill[i]);
+  }
+
+  const Vector& step_decay(const Slot& slot) {
+    if (!batch_.allowed) return slot.penalty.decay;
+    holding_ = slot.penalty.decay;
+    for (Index i = 0; i < slot.w.size(); ++i) holding_[i] += is_held(slot, i) ? kHolding : 0;
+    return holding_;
+  }
+
+  // The others' step is cut off at the bounds (projected Newton; Bertsekas 1982).
+  void project(const Slot& slot, Vector& w) const {
+    for (Index i = 0; batch_.allowed && i < w.size(); ++i) {
+      if (is_held(slot, i) || !batch_.allows(i, w[i])) w[i] = 0;
+    }
+  }
+
   // A step stands only if the objective strictly falls. A retry is no epoch.
   void try_step(Slot& slot, const Real* solution) {
     slot.system.step(solution, slot.w, trial_);
     // Saturated units make the system singular. That is routine: damp harder and try again.
     if (std::isfinite(trial_.sum())) {
       if (std::exchange(slot.unchecked, false) && !share_holds(slot)) return;
+      project(slot, trial_);
       double objective = objective_at(slot, trial_);
       if (objective < slot.objective && slot.before.size()) {
         objective = with_momentum(slot, objective);
       }
       const double gain = slot.objective - objective;
       // A gain that is lost in rounding counts as none, unless `tol` asks for more digits.
-      const bool is_lost = kSingle && std::abs(gain) < rounding(slot);
-      if (is_lost && options_.tol * slot.objective < rounding(slot)) return hand_over(slot);
+      // So a run that is exact under its first decay goes on until the evidence has tuned it.
+      const bool is_lost = (kSingle || inverse_) && std::abs(gain) < rounding(slot);
+      if (kSingle && is_lost && options_.tol * slot.objective < rounding(slot)) {
+        return hand_over(slot);
+      }
       if (gain > 0 || is_lost) {
         slot.singular = std::max(slot.singular - 1, 0) + (kSingle && is_undamped(slot) ? 2 : 0);
         if (slot.turn != kAllRows) slot.before = slot.w;
@@ -155,6 +180,7 @@ class Levenberg {
   // Steps under inexact curvature zigzag, so a part of the last one is added if that gains more.
   double with_momentum(const Slot& slot, double objective) {
     further_ = trial_ + kMomentum * (slot.w - slot.before);
+    project(slot, further_);
     if (objective_at(slot, further_) < objective) {
       trial_.swap(further_);
     } else {
@@ -199,13 +225,14 @@ class Levenberg {
     }
     slot.objective = penalty.objective(slot.sse, slot.w);
 
-    if (kSingle && options_.gradient_tol < kEpsilon) return;  // It could not tell.
-    const double gradient = 2 *
-                            (slot.system.gradient() - penalty.decay.cwiseProduct(slot.w)).norm() /
-                            rows.weight.sum();
+    const bool can_tell = !kSingle || options_.gradient_tol >= kEpsilon;
+    if (!can_tell && !batch_.allowed) return;
+    trial_ = slot.downhill = slot.system.gradient() - penalty.decay.cwiseProduct(slot.w);
+    if (!can_tell) return;
+    for (Index i = 0; batch_.allowed && i < slot.w.size(); ++i) trial_[i] *= !is_held(slot, i);
+    const double gradient = 2 * trial_.norm() / rows.weight.sum();
     if (!std::isfinite(gradient)) return finish(slot, Stop::kDiverged);
-    const bool warming_up = inverse_ && slot.monitor.epoch() < options_.evidence_start;
-    if (gradient < options_.gradient_tol && !warming_up) finish(slot, Stop::kGradient);
+    if (gradient < options_.gradient_tol && (tunes || !inverse_)) finish(slot, Stop::kGradient);
   }
 
   bool tunes_at(Index epoch) const {
@@ -265,7 +292,7 @@ class Levenberg {
   Cholesky<T> cholesky_;
   std::optional<Inverse> inverse_;  // only for the evidence
   Index size_;
-  Vector trial_, further_;
+  Vector trial_, further_, holding_;
   Doubles trial_sse_, determined_;
 };
 

@@ -39,7 +39,8 @@ inline void train_runs(const Call& call, const std::vector<Index>& runs) {
     if (std::exchange(split, batch.split[run]) != batch.split[run]) {
       rows = std::count(batch.roles_of(run), batch.roles_of(run) + batch.rows, kTrain);
     }
-    const Index equations = dual_equations(batch.shape, rows);
+    // The dual system has one decay per fan, so it cannot hold a single weight at its bound.
+    const Index equations = batch.allowed ? batch.shape.weights : dual_equations(batch.shape, rows);
     const bool dual = !descends && equations < batch.shape.weights;
     Index size = descends ? std::min(rows, batch.options.batch_size)
                           : std::min(equations, batch.shape.weights);

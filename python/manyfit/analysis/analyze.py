@@ -18,6 +18,7 @@ from manyfit import files
 from manyfit.analysis.assessment import FORWARD, assess, labelled_split
 from manyfit.analysis.folder import CHECKPOINT, RESULTS, claimed, resumed
 from manyfit.analysis.intake import Intake, oldest_first, table_of, take_in
+from manyfit.analysis.physics import bounds_of, directions_of
 from manyfit.analysis.result import Analysis, Caller
 from manyfit.analysis.structure import Rows, Structure, run_column
 from manyfit.arrays import AnyArray
@@ -26,6 +27,7 @@ from manyfit.data.names import find_column
 from manyfit.data.sequence import time_order
 from manyfit.data.streams import resolve_seed
 from manyfit.data.times import seconds_in
+from manyfit.engine.constraints import Bounds, Directions
 from manyfit.estimators.lags import Lags
 from manyfit.estimators.regressor import NetRegressor
 from manyfit.estimators.sweep import NetSweep
@@ -57,6 +59,8 @@ def analyze(
     backend: str | None = None,
     outliers: str | None = None,
     precision: str | None = None,
+    target_bounds: Bounds = None,
+    monotonic_cst: Directions = None,
     keep_extremes: bool = False,
     missing: Missing = None,
     text: Names = (),
@@ -96,6 +100,10 @@ def analyze(
         As for `split_rows`. The test rows then judge the model.
     seed, jobs, backend, outliers, precision : optional
         Replace the estimator's `random_state`, `n_jobs`, and so on. Without any seed it is 0.
+    target_bounds : (low, high), "none", or a dict of those by target, optional
+        No prediction or interval passes them. Those not given are inferred, and a note says so.
+    monotonic_cst : dict of input to 1 or -1, optional
+        No prediction falls (1) or rises (-1) as that input rises.
     keep_extremes : bool
         A value such as -999 is real, not a code.
     missing, text, sheet, decimal, separator, header, encoding
@@ -118,7 +126,8 @@ def analyze(
     targets, inputs, exclude, text = map(_names, (targets, inputs, exclude, text))
     file = Path(data) if isinstance(data, str | os.PathLike) else None
     folder = None if out is None else Path(out)
-    stated = {"backend": backend, "outliers": outliers, "precision": precision}
+    stated: dict[str, Any] = {"backend": backend, "outliers": outliers, "precision": precision}
+    stated |= {"target_bounds": target_bounds, "monotonic_cst": monotonic_cst}
     estimator, seed = _configured(estimator, seed, n_jobs=jobs, verbose=verbose or None, **stated)
     ordered = _stated_order(ordered, independent, estimator)
     if history and not delay:
@@ -141,6 +150,9 @@ def analyze(
         reading = oldest_first(reading, by_time=bool(ordered or lags or delay))
         column = None if group is None else find_column(str(group), reading.table.columns)
         intake = take_in(reading, targets, inputs, exclude, column, keep_extremes, late)
+        net: Any = getattr(estimator, "estimator", estimator)
+        net.target_bounds, intake.inferred_bounds = bounds_of(intake, net.target_bounds)
+        net.monotonic_cst = directions_of(intake, net.monotonic_cst)
         fitted = TableModel(estimator, intake.inputs, missing=missing_codes(missing))
         rows = Rows.of(fitted, intake)
         if column is None and not (ordered or independent):

@@ -8,7 +8,16 @@ from sklearn.linear_model import Ridge
 
 from manyfit.analysis.intake import Intake
 from manyfit.analysis.structure import Structure
-from manyfit.analysis.verdict import COVERAGE, LAST, LINEAR, MEAN, MODEL, Judgement, judge
+from manyfit.analysis.verdict import (
+    COVERAGE,
+    LAST,
+    LINEAR,
+    MEAN,
+    MODEL,
+    QUADRATIC,
+    Judgement,
+    judge,
+)
 from manyfit.arrays import AnyArray, Bools, Floats, Ints
 from manyfit.data.splits import Folds, split_rows
 from manyfit.estimators.table import TableModel
@@ -16,6 +25,7 @@ from manyfit.model.calibration import FEWEST_LATEST
 from manyfit.model.metrics import mse
 from manyfit.model.model import Model
 from manyfit.study.fitting import fit_unseen
+from manyfit.study.quadratic import has_quadratic, lack_of_fit, quadratic
 
 FORWARD = (0.75, 0.25)
 _DECAYS = np.logspace(-6, 4, 21)
@@ -76,7 +86,9 @@ def assess(
         unseen = pd.DataFrame(own).dropna(subset=["observed", MODEL, MEAN])
         if not (scored := unseen["test"].to_numpy() | (not by_test)).any():
             raise ValueError(f"No held-out row has a value of {column.name!r} to judge it by.")
-        judgements.append(judge(column, unseen, scored, units, bool(delay)))
+        sound = trained & ~own["set_aside"]
+        misfit = lack_of_fit(x[sound], y[sound, o]) if units.has_pure_error else None
+        judgements.append(judge(column, unseen, scored, units, bool(delay), misfit))
     words = _split_in_words(structure, folds, int(test.sum()), by_test)
     return judgements, words + " The saved model was then trained on all." * refits
 
@@ -93,8 +105,8 @@ def _own_folds(model: Model, used: Bools) -> tuple[Folds, Floats]:
 
 
 def _rivals(x: Floats, y: Floats, folds: Folds, test: Bools) -> dict[str, Floats]:
-    """The mean, and ridge regression with the decay that does best on the other folds. `y`
-    has the training rows' values alone."""
+    """The mean, ridge regression with the decay that does best on the other folds, and the
+    quadratic if the rows determine it. `y` has the training rows' values alone."""
     known, parts = ~np.isnan(y), Folds(np.vstack([folds.held, test]))
 
     def each_decay(_: int, held: Bools) -> Floats:
@@ -107,7 +119,15 @@ def _rivals(x: Floats, y: Floats, folds: Folds, test: Bools) -> dict[str, Floats
     guesses = parts.predict(each_decay, len(_DECAYS) + 1)
     errors = np.nan_to_num((guesses[:, :-1] - y[:, None]) ** 2)
     line = parts.predict(lambda _, held: guesses[held, errors[known & ~held].sum(0).argmin()], 1)
-    return {LINEAR: line[:, 0], MEAN: guesses[:, -1]}
+    found = {LINEAR: line[:, 0], MEAN: guesses[:, -1]}
+    if has_quadratic(x[known]):
+
+        def curved(_: int, held: Bools) -> Floats:
+            rest = known & ~held
+            return np.asarray(quadratic().fit(x[rest], y[rest]).predict(x[held]))
+
+        found[QUADRATIC] = parts.predict(curved, 1)[:, 0]
+    return found
 
 
 def _last_known(y: Floats, structure: Structure, delay: int, otherwise: Floats) -> Floats:

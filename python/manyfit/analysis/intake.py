@@ -25,6 +25,7 @@ class Intake:
     targets: list[str]
     inputs: list[str]
     left_out: dict[str, str] = field(default_factory=dict)  # column: why
+    inferred_bounds: list[str] = field(default_factory=list)  # the targets that nobody gave any
 
 
 def table_of(

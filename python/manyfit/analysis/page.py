@@ -86,7 +86,7 @@ def render(analysis: Analysis) -> str:
         sweep = _picture(display, "Error by architecture", caption)
     loader = jinja2.PackageLoader("manyfit.analysis", ".")
     template = jinja2.Environment(loader=loader, autoescape=True).get_template("report.html")
-    networks = [(s.sizes, s.activations[0], len(s)) for s in model.ensemble.stacks]
+    networks = [(s.sizes, ", ".join(s.activations), len(s)) for s in model.ensemble.stacks]
     shares = model.ensemble.shares.mean(axis=1)
     members = list(zip(networks, shares, strict=True))
     return template.render(

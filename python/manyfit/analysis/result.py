@@ -105,7 +105,10 @@ class Analysis:
         )
         return {
             "targets": [
-                {name: getattr(j, name) for name in fields} | {"verdict": reword(j.verdict)}
+                {name: getattr(j, name) for name in fields}
+                | {"verdict": reword(j.verdict)}
+                | {"lack_of_fit": j.lack_of_fit and j.lack_of_fit._asdict()}
+                | {"bounds": self.model.bounds.get(j.target)}
                 for j in self.judgements
             ],
             "split": reword(self.split),

@@ -6,10 +6,13 @@ import numpy as np
 from sklearn.model_selection import ParameterGrid
 
 from manyfit.analysis.intake import Intake
+from manyfit.analysis.physics import notes_on_physics
 from manyfit.analysis.verdict import MODEL
 from manyfit.estimators.sweep import NetSweep
 from manyfit.estimators.table import TableModel
 from manyfit.words import listing, rows_in_words
+
+_LIKELY = 0.05
 
 
 def notes_on(fitted: TableModel, intake: Intake) -> list[str]:
@@ -40,6 +43,8 @@ def notes_on(fitted: TableModel, intake: Intake) -> list[str]:
             notes.append(f"{name}: {listing(twins)} differ only in case, and are separate levels.")
     if past := sum(column.lag > 0 for column in inputs):
         notes.append(f"{past} past values were added as inputs.")
+    net = getattr(fitted.estimator, "estimator", fitted.estimator)
+    notes += notes_on_physics(model, intake.inferred_bounds, getattr(net, "monotonic_cst", None))
     if words := model.set_aside_in_words():
         notes.append(words)
     return notes
@@ -81,6 +86,16 @@ def lines(facts: dict[str, Any]) -> list[tuple[str, str]]:
         if target["covered"] is not None:
             width += f"; it held {target['covered']:.0%} of the test rows"
         found += [("Error", error), ("Rivals", label + rivals), ("Interval", width)]
+        if test := target["lack_of_fit"]:
+            words = "more than" if test["p"] < _LIKELY else "no more than"
+            found.append(
+                (
+                    "Quadratic",
+                    f"{label}misses the data by {words} the replicates' scatter of "
+                    f"{test['pure_error']:.3g}{unit} would explain (lack of fit: "
+                    f"F = {test['f']:.3g}, p = {test['p']:.2g})",
+                )
+            )
     found += [
         ("Split", facts["split"]),
         ("Read", f"{facts['rows_read']} rows from {facts['source']}; used {facts['rows_used']}"),

@@ -9,9 +9,11 @@ from manyfit.arrays import Bools
 from manyfit.data.columns import Column
 from manyfit.data.units import Units, independent
 from manyfit.model.metrics import chance_of_gain, rmse_range, score_table
+from manyfit.study.quadratic import LackOfFit
 
 COVERAGE = 0.9
 MODEL, LINEAR, MEAN, LAST = "this model", "a linear model", "the mean", "the last known value"
+QUADRATIC = "a quadratic"
 _FEWEST_VALUES, _FEWEST_UNITS = 5, 3
 _LIKELY, _SURE = 0.05, 0.01  # the most that luck may explain: of any gain, and of a useful one
 _WORTHWHILE = 0.95  # of a rival's RMSE
@@ -32,15 +34,21 @@ class Judgement:
     half_width: float  # of a typical interval
     covered: float | None  # the share of test rows inside theirs
     held_out: pd.DataFrame  # row, observed, predicted, run
+    lack_of_fit: LackOfFit | None  # of the quadratic
 
 
 def judge(
-    target: Column, unseen: pd.DataFrame, scored: Bools, units: Units, has_past: bool
+    target: Column,
+    unseen: pd.DataFrame,
+    scored: Bools,
+    units: Units,
+    has_past: bool,
+    misfit: LackOfFit | None,
 ) -> Judgement:
     """`unseen` has a row for each value that was predicted unseen: its id, "observed", each model's
     prediction, the interval, and whether it is a "test" row or was "set_aside". All of them tell
     skill from luck, and the `scored` ones give the scores."""
-    guesses = unseen[[name for name in (MODEL, LINEAR, MEAN, LAST) if name in unseen]]
+    guesses = unseen[[name for name in (MODEL, LINEAR, QUADRATIC, MEAN, LAST) if name in unseen]]
     y = unseen["observed"].to_numpy()
     errors = {name: y - values.to_numpy() for name, values in guesses.items()}
     scores = score_table(
@@ -82,6 +90,7 @@ def judge(
         float((unseen["high"] - unseen["low"])[scored].median() / 2),
         covered,
         unseen.loc[scored, columns].rename(columns={MODEL: "predicted"}),
+        misfit,
     )
 
 
@@ -100,6 +109,11 @@ def _verdict(
         more = " A simple linear model does better still."
     else:
         more = " A simple linear relation describes these data about as well."
+    if (curved := rmse.get(QUADRATIC, np.inf)) < _WORTHWHILE * rmse[LINEAR]:
+        if curved < _WORTHWHILE**2 * rmse[MODEL]:
+            more += " A quadratic does better still."
+        elif rmse[MODEL] > _WORTHWHILE**2 * curved:
+            more += " A quadratic does about as well."
     if rmse.get(LAST, np.inf) < rmse[MODEL]:
         more += " The last known value does better: if you will have it, add `delay=`."
     share = f"{min(r2, 0.999):.{int(r2 > 0.99)}%} of the variance"

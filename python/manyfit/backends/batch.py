@@ -18,6 +18,7 @@ from manyfit.backends.activations import ACTIVATIONS
 SOLVERS = ("lm", "bayes", "sgd", "adam")
 STOPS = ("validation", "converged", "gradient", "goal", "max_iter", "damping", "diverged")
 DIVERGED = STOPS.index("diverged")
+POSITIVE, NEGATIVE = 1, 2  # the values that a weight may take besides 0, as bits
 
 
 class Options(NamedTuple):
@@ -56,6 +57,7 @@ class Batch(NamedTuple):
     decay: Floats  # (fans,) fixed, or for bayes the first
     prior: Floats  # (fans,)
     group: Ints  # (fans,) fans in one group share their decay under bayes
+    allowed: NDArray[np.int8]  # (weights, or 0 if all are free) POSITIVE, NEGATIVE, both or 0
     roles: Roles  # (splits, rows)
     split: Ints  # (runs,) each run's row of `roles`
     starts: Floats  # (runs, weights)

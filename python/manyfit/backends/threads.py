@@ -2,10 +2,12 @@
 
 import os
 from collections import deque
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from numbers import Integral
+from typing import Any
 
 THREAD_SECONDS = 1e-3  # Less work than this does not repay starting a thread.
 _MOST_THREADS = 1024
@@ -42,3 +44,35 @@ def over_rows(
     parts = [slice(first, first + size) for first in range(0, rows, size)]
     with ThreadPoolExecutor(threads, "manyfit") as pool:
         deque((pool.map if threads > 1 else map)(work, parts), maxlen=0)
+
+
+@contextmanager
+def beside(n_jobs: int | None) -> Iterator[Callable[..., Future[Any]]]:
+    """Gives start(function, *arguments), for work in Python that need not wait for the kernels."""
+
+    def at_once(function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        (done := Future[Any]()).set_result(function(*arguments))
+        return done
+
+    def work(function: Callable[..., Any], *arguments: Any) -> Any:
+        with one_blas_thread():  # Some libraries keep the limit per thread.
+            return function(*arguments)
+
+    pool = ThreadPoolExecutor(threads := count_threads(n_jobs), "manyfit")
+    try:
+        yield (lambda *call: pool.submit(work, *call)) if threads > 1 else at_once
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """BLAS's own threads would change a fit's bits, and compete with its threads."""
+    return _blas().limit(limits=1)  # type: ignore[no-any-return]
+
+
+@cache
+def _blas() -> Any:
+    import scipy.linalg  # noqa: F401 (SciPy has a BLAS of its own, which must be loaded by now)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")

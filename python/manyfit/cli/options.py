@@ -29,6 +29,12 @@ def _separator(_context: object, _option: object, text: str | None) -> str | Non
     return {"tab": "\t", "\\t": "\t", "space": " "}.get(text or "", text)
 
 
+def _bounds(context: object, option: object, texts: tuple[str, ...]) -> Any:
+    if len(texts) == 1 and "=" not in texts[0]:
+        return assignments(context, option, (f"all={texts[0]}",))["all"]
+    return assignments(context, option, texts) or None
+
+
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 force = click.option("--force", is_flag=True, help="Replace an existing result.")
 
@@ -100,6 +106,19 @@ modelling = _all(
         "--outliers",
         type=click.Choice(["auto", "keep"]),
         help="keep: set no value aside as a gross error.",
+    ),
+    click.option(
+        "--target-bounds",
+        multiple=True,
+        callback=_bounds,
+        metavar="[COL=]LOW:HIGH",
+        help="No prediction passes them: 0:100, 0: or none. Default: judge from the file.",
+    ),
+    click.option(
+        "--increasing", multiple=True, metavar="COLS", help="Targets never fall as these rise."
+    ),
+    click.option(
+        "--decreasing", multiple=True, metavar="COLS", help="Targets never rise as these rise."
     ),
     click.option("--keep-extremes", is_flag=True, help="A value such as -999 is real, not a code."),
     reading,

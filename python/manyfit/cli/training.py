@@ -115,6 +115,10 @@ def _analyze(file: Path, target: tuple[str, ...], out: Path, as_json: bool, **gi
     from manyfit.analysis.summary import lines
 
     given["independent"] = given["ordered"] is False
+    rising, falling = given.pop("increasing"), given.pop("decreasing")
+    if both := set(rising) & set(falling):
+        raise click.UsageError(f"{both.pop()!r} cannot be both --increasing and --decreasing.")
+    given["monotonic_cst"] = dict.fromkeys(rising, 1) | dict.fromkeys(falling, -1) or None
     caller = Caller(
         shlex.join(["manyfit", *click.get_current_context().meta["words"]]), printing.as_flags
     )

@@ -17,6 +17,7 @@ class Purpose(IntEnum):
     FOLDS = 2
     SUBSET = 3
     SAMPLE = 4
+    CENTRES = 5
 
 
 def resolve_seed(random_state: RandomState) -> int:

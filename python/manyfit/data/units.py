@@ -24,6 +24,11 @@ class Units(NamedTuple):
         words = "stretches of time" if self.ordered and self.kind == "rows" else whole
         return f"{words}, because {self.reason}" if self.reason else words
 
+    @property
+    def has_pure_error(self) -> bool:
+        """Equal rows of one run or spell scatter less than true replicates would."""
+        return not self.ordered and self.kind != "runs"
+
     def counted(self, count: int) -> str:
         what = "stretches of time" if self.ordered else self.kind
         return (

@@ -24,7 +24,8 @@ from manyfit.engine.runs import Runs
 VERSION = 2
 # Raise this whenever a change alters the bits that a run gives. A sweep that was begun before the
 # change then resumes with a warning.
-ARITHMETIC = 2
+ARITHMETIC = 3
+BOUNDS = "target bounds"  # They change no training, and 0.1.0 had none to store.
 _ARITHMETIC, _FIRST_VERSION = "version of the arithmetic", "begun in version"
 SPLIT = "data or split"
 _APPLICATION_ID = int.from_bytes(b"mnft")
@@ -143,7 +144,8 @@ class Checkpoint:
 
     def differences(self, sweep: dict[str, str]) -> list[str]:
         """In what the stored work is another sweep's."""
-        return [k for k, value in sweep.items() if self._sweep.get(k) != value and self.has_work]
+        stored = {BOUNDS: sweep.get(BOUNDS)} | self._sweep
+        return [k for k, value in sweep.items() if stored.get(k) != value and self.has_work]
 
     def claim(self, sweep: dict[str, str], precision: str, staged: Iterable[int]) -> None:
         """Records which sweep this is, or refuses if the stored work is another's.

@@ -7,12 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from manyfit.arrays import HELD_OUT, TRAIN, VALIDATION, Floats, Ints, Roles
-from manyfit.backends.batch import SOLVERS, Batch, Options, encode
+from manyfit.backends.batch import NEGATIVE, POSITIVE, SOLVERS, Batch, Options, encode
 from manyfit.data.dataset import Dataset
 from manyfit.data.splits import Folds, draw_validation
 from manyfit.data.streams import Purpose, uniforms
 from manyfit.engine.scaling import Scaled
 from manyfit.engine.settings import Settings
+from manyfit.engine.signs import weight_signs
+from manyfit.engine.space import RAW, Space
 from manyfit.engine.starts import draw_starts
 from manyfit.model.ensemble import Stack
 from manyfit.model.network import Network, count_weights, layers_of
@@ -21,6 +23,8 @@ MOST_WEIGHTS = {"lm": 100_000, "bayes": 100_000, "sgd": 5_000_000, "adam": 5_000
 MOST_EQUATIONS = 10_000  # A system of this size takes about 2 GB.
 MOST_KEPT_WEIGHTS = 250_000_000  # 2 GB
 _SHARE_ROWS_PER_WEIGHT, _FEWEST_SHARE_ROWS = 1.5, 256
+_FREE_PRIOR = 1e3
+_MOST_WEIGHT_RATIO = 1e6
 _CHUNK_NUMBERS = 4_000_000  # of starts and splits, drawn at one time
 
 
@@ -37,6 +41,7 @@ class Evidence(NamedTuple):
     down: float = 1 / 3
     up: float = 5.0
     per_input: bool = True
+    second_group: int = 0  # Without `per_input`, the inputs from this one on have their own decay.
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +56,7 @@ class Job:
     evidence: Evidence = Evidence()  # noqa: RUF009 (immutable)
     only: range | None = None  # other runs than the first n_restarts
     history_epochs: int = 0
+    space: Space = RAW  # `scaled` is in it, and `data` is raw
 
     def __post_init__(self) -> None:
         settings, init = self.settings, self.settings.init
@@ -62,12 +68,12 @@ class Job:
             )
         if (
             settings.solver in ("lm", "bayes")
-            and min(self.n_weights, self.data.y.size) > MOST_EQUATIONS
+            and self._equations(self.data.y.size) > MOST_EQUATIONS
         ):
             raise ValueError(
                 f"{self.n_weights:,} weights on {self.data.y.size:,} values are too many for "
-                f"solver={settings.solver!r}: one of the two must be at most {MOST_EQUATIONS:,}. "
-                "Use fewer units or solver='adam'."
+                f"solver={settings.solver!r}: one of the two must be at most {MOST_EQUATIONS:,}, "
+                "and under monotonic_cst the weights. Use fewer units or solver='adam'."
             )
         if settings.combine == "average" and self.n_weights * len(self) > MOST_KEPT_WEIGHTS:
             raise ValueError(
@@ -95,9 +101,17 @@ class Job:
     def n_weights(self) -> int:
         return count_weights(self.sizes)
 
+    @property
+    def is_polynomial(self) -> bool:
+        """In the raw values."""
+        return len(self.sizes) == 2 and set(self.space.words) <= {"quadratic"}
+
     @cached_property
     def _training_rows(self) -> int:
         return int(np.count_nonzero(self.data.role == TRAIN))
+
+    def _equations(self, values: int) -> int:
+        return self.n_weights if self.settings.monotonic_cst else min(self.n_weights, values)
 
     @property
     def _pass_products(self) -> int:
@@ -109,17 +123,24 @@ class Job:
         """The multiply-adds in one epoch of one run, roughly, with the curvature from all rows."""
         p, rows, products = self.n_weights, self._training_rows, self._pass_products + 1e4
         if self.settings.solver in ("lm", "bayes"):
-            n = rows * self.sizes[-1]
-            products += min(n, p) ** 3 / 2 + (
-                n * n * sum(self.sizes) if n < p else rows * p * p / 2
-            )
+            n = self._equations(rows * self.sizes[-1])
+            products += n**3 / 2 + (n * n * sum(self.sizes) if n < p else rows * p * p / 2)
         return float(products)
+
+    @cached_property
+    def _is_single(self) -> bool:
+        """Beside very heavy rows, single precision would round the others away."""
+        weight = self.data.weight
+        middle = np.partition(weight, len(weight) // 2)[len(weight) // 2]
+        return self.settings.precision == "auto" and bool(
+            weight.max() <= _MOST_WEIGHT_RATIO * middle
+        )
 
     @property
     def curvature_rows(self) -> int:
         """Enough to pin down the weights, and no fewer than cost twice the gradient, since shares
         take a second pass. A linear model takes all rows, and so is exact after a few steps."""
-        if self.settings.precision == "double" or len(self.sizes) == 2:
+        if not self._is_single or len(self.sizes) == 2:
             return 0
         p = self.n_weights
         return int(
@@ -141,7 +162,7 @@ class Job:
         else:
             in_lanes = min(self.settings.batch_size, len(self.data.x)) < 64
         numbers = self.n_weights + len(self.data.x)
-        lanes = 16 if self.settings.precision == "auto" else 8
+        lanes = 16 if self._is_single else 8
         return lanes if in_lanes else 1, max(1, _CHUNK_NUMBERS // numbers)
 
     def batch(self, runs: range) -> Batch:
@@ -152,6 +173,12 @@ class Job:
         else:
             shape = self.sizes, settings.activations
             starts = draw_starts(settings.init, draws[:, 1:], *shape, scaled.input_range)
+        allowed = np.zeros(0, np.int8)
+        if (signs := self._signs) is not None:
+            # A drawn weight is turned round. A given one is only cut off, to stay near the given.
+            turned = 0 if isinstance(settings.init, Network) else -starts
+            starts = np.where(signs * starts < 0, turned, starts)
+            allowed = (POSITIVE * (signs >= 0) + NEGATIVE * (signs <= 0)).astype(np.int8)
         if not scaled.targets.varies.all():  # Zero weights fit a constant target exactly.
             layers_of(starts, self.sizes)[-1][..., ~scaled.targets.varies] = 0
         sizes, activations = encode(self.sizes, settings.activations)
@@ -164,13 +191,14 @@ class Job:
             scaled.weight,
             np.array(scaled.targets.scale),
             *self._decay,
+            allowed,
             *self._roles(runs),
             starts,
             (draws[:, 0] * 2.0**53).astype(np.uint64),
         )
 
     def stack(self, weights: Floats) -> Stack:
-        return self.scaled.to_raw(weights, self.sizes, self.settings.activations)
+        return self.space.raw(self.scaled.to_raw(weights, self.sizes, self.settings.activations))
 
     def _roles(self, runs: range) -> tuple[Roles, Ints]:
         data, settings = self.data, self.settings
@@ -186,6 +214,13 @@ class Job:
         return roles, np.arange(len(runs)) % len(roles)
 
     @cached_property
+    def _signs(self) -> Ints | None:
+        if self.settings.monotonic_cst is None:
+            return None
+        inputs = np.array(self.settings.monotonic_cst)[self.scaled.inputs.varies]
+        return weight_signs(self.sizes, inputs, np.sign(self.scaled.targets.scale))
+
+    @cached_property
     def _decay(self) -> tuple[Floats, Floats, Ints]:
         """Per fan: the decay, and for bayes its prior and its group."""
         fans = np.array(self.sizes[:-1]) + 1
@@ -195,8 +230,12 @@ class Job:
         opens_group = is_bias.copy()
         opens_group[1:] |= is_bias[:-1]
         opens_group[: fans[0] if self.evidence.per_input else 1] = True
+        opens_group[self.evidence.second_group] = True
         prior = np.full(len(is_bias), self.evidence.prior, float)
         prior[: fans[0] - 1] = self.evidence.input_prior
+        if self.folds is not None:
+            # Targets are centred on all rows, so decay on the last bias would leak a fold's values.
+            prior[-1] = _FREE_PRIOR
         if self.settings.solver == "bayes":
             decay = np.full(len(is_bias), self.evidence.first_decay)
         else:
@@ -225,6 +264,6 @@ class Job:
             evidence_every=evidence.every,
             prior_count=evidence.prior_count,
             noise_caution=evidence.caution,
-            single=settings.precision == "auto",
+            single=self._is_single,
             curvature_rows=self.curvature_rows,
         )

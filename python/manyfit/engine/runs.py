@@ -6,13 +6,14 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from manyfit.arrays import ROLES, TRAIN, VALIDATION, AnyArray, Bools, Floats, Ints
 from manyfit.backends import Backend
-from manyfit.backends.batch import DIVERGED, Results
+from manyfit.backends.batch import DIVERGED, Batch, Results
 from manyfit.engine.job import Job
+from manyfit.engine.space import sum_rows
 from manyfit.model.ensemble import Stack
+from manyfit.model.network import layers_of
 
 
 class HeldOut(NamedTuple):
@@ -20,6 +21,28 @@ class HeldOut(NamedTuple):
 
     mean: Floats
     variance: Floats
+
+
+def mean_where(each: Floats, counts: Bools) -> Floats:
+    """Over the first axis, and NaN where none counts."""
+    count = counts.sum(axis=0)
+    return np.asarray(each.sum(axis=0, where=counts) / np.where(count, count, np.nan))
+
+
+def _back_to_raw(job: Job, batch: Batch, results: Results, backend: Backend) -> None:
+    """Where the kernels saw changed targets: mends the last biases, and scores in raw units."""
+    targets, roles = job.scaled.targets, batch.roles[batch.split, :, None]
+    own = Stack(job.sizes, job.settings.activations, results.weights, targets.scale, targets.offset)
+    with np.errstate(all="ignore"):  # A run may have diverged, and a role may have no rows.
+        predicted, training = own.predict(batch.x, backend, each=True), job.data.role == TRAIN
+        weight = (batch.weight * (roles == TRAIN))[:, training]
+        shift = job.space.shift(predicted[:, training], job.data.y[training], weight)
+        layers_of(results.weights, job.sizes)[-1][:, -1] += shift[:, 0] / targets.scale
+        errors = (job.space.targets(predicted + shift) - job.data.y) / targets.scale
+        for role in range(len(ROLES)):
+            weight = batch.weight * (roles == role)
+            squares = np.where(weight > 0, weight * errors**2, 0)
+            results.errors[:, [role]] = sum_rows(squares) / sum_rows(weight)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +56,9 @@ class Runs:
 
     @classmethod
     def train(cls, job: Job, runs: range, backend: Backend, threads: int, cancel: Ints) -> "Runs":
-        results = backend.train(job.batch(runs), threads, cancel, job.history_epochs)
+        results = backend.train(batch := job.batch(runs), threads, cancel, job.history_epochs)
+        if job.space.limits is not None:
+            _back_to_raw(job, batch, results, backend)
         results.errors[diverged := results.stop == DIVERGED] = np.nan
         merit = results.objective
         if (validated := ~np.isnan(results.errors[:, VALIDATION]).all(axis=0)).any():
@@ -83,25 +108,21 @@ class Runs:
         """Of a job with folds."""
         job, x = self.job, self.job.data.having(TRAIN).x
         assert job.folds is not None
-        fold_of = self.kept % len(job.folds)
-        stack = self.stack() if len(self.kept) else None
-
-        def without(fold: int, rows: Bools) -> ArrayLike:
-            if stack is None or fold not in fold_of:
-                return np.full((2, rows.sum(), job.sizes[-1]), np.nan)
-            own = replace(stack, weights=stack.weights[fold_of == fold])
-            each = own.predict(x[rows], backend, each=True)
-            return each.mean(axis=0), each.var(axis=0)
-
-        return HeldOut(*job.folds.predict(without, 2, job.sizes[-1]))
+        if not len(self.kept):
+            return HeldOut(*np.full((2, len(x), job.sizes[-1]), np.nan))
+        each = self.stack().predict(x, backend, each=True)
+        unseen = job.folds.held[self.kept % len(job.folds), :, None]
+        mean = mean_where(each, unseen)
+        return HeldOut(mean, mean_where((each - mean) ** 2, unseen))
 
     def fitted(self, rows: Ints, backend: Backend) -> Floats:
         """Of a job with folds: for some training rows, the mean of the networks that saw them."""
         job = self.job
         assert job.folds is not None
-        saw = ~job.folds.held[self.kept % len(job.folds)][:, rows, None]
+        if not len(self.kept):
+            return np.full((len(rows), job.sizes[-1]), np.nan)
         each = self.stack().predict(job.data.having(TRAIN).x[rows], backend, each=True)
-        return np.asarray((each * saw).sum(axis=0) / np.maximum(saw.sum(axis=0), 1))
+        return mean_where(each, ~job.folds.held[self.kept % len(job.folds)][:, rows, None])
 
     @cached_property
     def mse(self) -> Floats:

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from manyfit.backends import Backend
-from manyfit.backends.threads import THREAD_SECONDS, count_threads
+from manyfit.backends.threads import THREAD_SECONDS, count_threads, one_blas_thread
 from manyfit.engine import remote
 from manyfit.engine.checkpoint import Checkpoint
 from manyfit.engine.job import Job
@@ -68,7 +68,7 @@ class Scheduler:
         if self.executor is not None and self.backend.n_jobs is None:
             threads = remote.count_workers(self.executor)
         pool = ThreadPoolExecutor(threads, "manyfit")
-        with _progress(self.verbose, planned_runs) as advance:
+        with _progress(self.verbose, planned_runs) as advance, one_blas_thread():
             advance(done_runs, done_runs)
             call = _Call(self, threads, pool, advance, planned_runs)
             try:

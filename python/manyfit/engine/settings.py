@@ -8,8 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from manyfit.backends.activations import ACTIVATIONS
+from manyfit.arrays import Floats
+from manyfit.backends.activations import TRAINABLE
 from manyfit.backends.batch import SOLVERS
+from manyfit.data.schema import Schema
+from manyfit.engine.constraints import check_bounds, check_directions
 from manyfit.engine.scaling import Method
 from manyfit.model.network import Network
 from manyfit.options import check_bool, check_choice, check_float, check_int, is_auto
@@ -81,13 +84,21 @@ class Settings:
     design: str  # "given", or for bayes "sized" by the data, or the default "blend"
     outliers: str = field(default="auto", repr=False)
     precision: str = field(default="auto", repr=False)
+    target_bounds: tuple[tuple[float, float], ...] | None = field(default=None, repr=False)
+    monotonic_cst: tuple[int, ...] | None = field(default=None, repr=False)  # per input
 
     @property
     def activations(self) -> tuple[str, ...]:
         return (*self.activation, self.output_activation)
 
+    @property
+    def bounds(self) -> Floats | None:
+        """(2, outputs)"""
+        return None if self.target_bounds is None else np.array(self.target_bounds).T.copy()
 
-def resolve(given: Mapping[str, Any]) -> Settings:
+
+def resolve(given: Mapping[str, Any], names: Schema, y: Floats) -> Settings:
+    """`y` is (rows, outputs)."""
     solver = check_choice("solver", given["solver"], SOLVERS)
     auto = _AUTO_FOR_ALL | _AUTO[solver]
     p: dict[str, Any] = {name: auto.get(name, v) if is_auto(v) else v for name, v in given.items()}
@@ -99,7 +110,7 @@ def resolve(given: Mapping[str, Any]) -> Settings:
     return Settings(
         hidden_layer_sizes=hidden,
         activation=_activations(p["activation"], len(hidden)),
-        output_activation=check_choice("output_activation", p["output_activation"], ACTIVATIONS),
+        output_activation=check_choice("output_activation", p["output_activation"], TRAINABLE),
         solver=solver,
         n_restarts=check_int("n_restarts", p["n_restarts"], 1, MOST_RUNS),
         combine=check_choice("combine", p["combine"], ("average", "best")),
@@ -120,6 +131,8 @@ def resolve(given: Mapping[str, Any]) -> Settings:
         design=_design(given),
         outliers=check_choice("outliers", p["outliers"], ("auto", "keep")),
         precision=check_choice("precision", p["precision"], ("auto", "double")),
+        target_bounds=check_bounds(given["target_bounds"], names.output_names, y),
+        monotonic_cst=check_directions(given["monotonic_cst"], names.feature_names),
     )
 
 
@@ -141,13 +154,13 @@ def hidden_sizes(value: Any) -> tuple[int, ...]:
 
 def _activations(value: Any, layers: int) -> tuple[str, ...]:
     if not _is_list(value):
-        return (check_choice("activation", value, ACTIVATIONS),) * layers
+        return (check_choice("activation", value, TRAINABLE),) * layers
     if len(value) != layers:
         raise ValueError(
             f"activation names {len(value)} layers, but hidden_layer_sizes has {layers}. "
             "Give one name for all, or one per hidden layer."
         )
-    return tuple(check_choice("activation", name, ACTIVATIONS) for name in value)
+    return tuple(check_choice("activation", name, TRAINABLE) for name in value)
 
 
 def _scaling(value: Any) -> Method:
@@ -164,6 +177,8 @@ def _scaling(value: Any) -> Method:
 def _from_network(given: Mapping[str, Any]) -> dict[str, Any]:
     """A starting network brings its architecture. Parameters may repeat it, not contradict it."""
     network: Network = given["init"]
+    if fixed := sorted(set(network.activations) - set(TRAINABLE)):
+        raise ValueError(f"init={network!r} cannot be trained: it has {' and '.join(fixed)} units.")
     hidden, names = network.sizes[1:-1], network.activations
     implied = {
         "hidden_layer_sizes": hidden,

@@ -18,6 +18,7 @@ from manyfit.arrays import Floats, Ints
 from manyfit.backends import Backend
 from manyfit.data.schema import Schema
 from manyfit.data.streams import RandomState, resolve_seed
+from manyfit.engine.constraints import Bounds, Directions
 from manyfit.engine.scheduler import Scheduler, Task
 from manyfit.engine.settings import resolve
 from manyfit.estimators.base import Fitted, Regressor, report_set_aside
@@ -90,6 +91,10 @@ class NetRegressor(Regressor):
         The rows are in time order, so every split is by contiguous blocks. By default they decide.
     outliers : {"auto", "keep"}
         The blend sets aside a value that the rows at like settings contradict, unless "keep".
+    target_bounds : (low, high), or a dict of such pairs by output, optional
+        No prediction or interval passes them. Either end may be None.
+    monotonic_cst : dict by input, or one entry per input, optional
+        1 if no output may fall as that input rises, -1 if none may rise, 0 if it is free.
     max_iter : "auto" or int
         Most epochs.
     tol, gradient_tol, loss_goal : float
@@ -153,6 +158,8 @@ class NetRegressor(Regressor):
     n_iter_no_change: str | int = "auto"
     ordered: str | bool = "auto"
     outliers: str = "auto"
+    target_bounds: Bounds = None
+    monotonic_cst: Directions = None
     max_iter: str | int = "auto"
     tol: str | float = "auto"
     gradient_tol: float = 1e-7
@@ -205,8 +212,9 @@ class NetRegressor(Regressor):
             Validation rows never train. Test rows are only scored.
         """
         with self._refitting():
-            settings, backend = resolve(vars(self)), backends.load(self.backend, self.n_jobs)
+            backend = backends.load(self.backend, self.n_jobs)
             names, listed = self._rows(X, y, self.ordered, sample_weight, groups, subset)
+            settings = resolve(vars(self), names, listed.y)
             task = plan(listed.tidy(), settings, resolve_seed(self.random_state), backend)
             fit = Scheduler(backend, bool(self.verbose)).one(task, settings.n_restarts)
             report_divergence(fit.diverged, fit.runs, fit.ensemble is None)

@@ -21,6 +21,7 @@ from manyfit.options import is_auto
 from manyfit.recipes.units import settle_units
 from manyfit.study.comparison import Comparison, compare_on, draw_subsets
 from manyfit.study.fitting import stated_order
+from manyfit.study.quadratic import has_quadratic, quadratic
 
 
 def compare(
@@ -34,7 +35,9 @@ def compare(
     ordered: str | bool = "auto",
     random_state: RandomState = None,
 ) -> Comparison:
-    """Score the mean, least squares, PCR, SVR, a linear network and the default model.
+    """Score the mean, least squares, a quadratic, PCR, SVR, a linear network and the default model.
+
+    The quadratic is left out where the rows are too few to determine it, or it has over 100 terms.
 
     Parameters
     ----------
@@ -63,6 +66,7 @@ def compare(
     standard = {
         "mean": DummyRegressor(),
         "least squares": make_pipeline(StandardScaler(), LinearRegression()),
+        "quadratic": quadratic() if has_quadratic(data.x) else None,
         "PCR": PCR(ordered=ordered),
         "SVR": TunedSVR(ordered=ordered),
         "linear network": NetRegressor((), solver="lm", n_restarts=1, early_stopping=False, **ours),

@@ -16,8 +16,9 @@ from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.model_selection import ParameterGrid, check_cv
 
 from manyfit import backends
-from manyfit.arrays import HELD_OUT, TRAIN, VALIDATION
+from manyfit.arrays import HELD_OUT, TRAIN, VALIDATION, Floats
 from manyfit.data.dataset import Dataset
+from manyfit.data.schema import Schema
 from manyfit.data.splits import FOLDS, Folds
 from manyfit.data.streams import resolve_seed
 from manyfit.engine import checkpoint as checkpoints
@@ -122,7 +123,7 @@ class NetSweep(MetaEstimatorMixin, Regressor):  # type: ignore[misc]
             names, listed = self._rows(X, y, net.ordered, sample_weight, groups, subset)
             backend = backends.load(net.backend, net.n_jobs)
             scheduler = Scheduler(backend, bool(net.verbose), self.executor, checkpoint)
-            fit = self._search(listed, groups, names.output_names, scheduler)
+            fit = self._search(listed, groups, names, scheduler)
             summary = self.summary_
             report_divergence(
                 summary["diverged"].sum(), summary["runs"].sum(), fit.ensemble is None
@@ -165,7 +166,9 @@ class NetSweep(MetaEstimatorMixin, Regressor):  # type: ignore[misc]
     def _model(self) -> Model:
         return on_backend(self.model_, self.best_estimator_)
 
-    def _candidates(self, seed: int) -> tuple[list[dict[str, Any]], list[tuple[Settings, int]]]:
+    def _candidates(
+        self, seed: int, names: Schema, y: Floats
+    ) -> tuple[list[dict[str, Any]], list[tuple[Settings, int]]]:
         points, base = ParameterGrid(self.param_grid), self.estimator.get_params()
         if not 0 < (count := points.__len__()) <= MOST_CANDIDATES:
             raise ValueError(f"param_grid has {count:,} candidates: give 1 to {MOST_CANDIDATES:,}.")
@@ -177,7 +180,7 @@ class NetSweep(MetaEstimatorMixin, Regressor):  # type: ignore[misc]
             )
         grid = list(points)
         seeds = [resolve_seed(params.get("random_state", seed)) for params in grid]
-        return grid, [(resolve(base | p), s) for p, s in zip(grid, seeds, strict=True)]
+        return grid, [(resolve(base | p, names, y), s) for p, s in zip(grid, seeds, strict=True)]
 
     def _users_folds(
         self, listed: Dataset, groups: ArrayLike | None, settle: Callable[[Dataset], Dataset]
@@ -195,14 +198,15 @@ class NetSweep(MetaEstimatorMixin, Regressor):  # type: ignore[misc]
         return folds
 
     def _search(
-        self, listed: Dataset, groups: ArrayLike | None, outputs: list[str], scheduler: Scheduler
+        self, listed: Dataset, groups: ArrayLike | None, names: Schema, scheduler: Scheduler
     ) -> Fit:
         """Sets the results, and returns the winner's fit."""
         checkpoint, random_state = scheduler.checkpoint, self.estimator.random_state
         self.seed_ = resolve_seed(random_state)
         if checkpoint and checkpoint.seed is not None and not isinstance(random_state, Integral):
             self.seed_ = checkpoint.seed
-        grid, candidates = self._candidates(self.seed_)
+        grid, candidates = self._candidates(self.seed_, names, listed.y)
+        outputs = names.output_names
         limits = metrics.limits(self.specification, len(outputs))
 
         def planned(settle: Callable[[Dataset], Dataset]) -> tuple[Sweep, Dataset, Folds | None]:

@@ -1,7 +1,7 @@
 """A model together with the preparation of its table, as the command line fits and saves it."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
@@ -81,6 +81,8 @@ class TableModel(Regressor):
             known = pd.DataFrame(values[used], columns=schema.output_names)
             estimator = NetRegressor() if self.estimator is None else clone(self.estimator)
             net: Any = getattr(estimator, "estimator", estimator)
+            if isinstance(net.monotonic_cst, Mapping):
+                net.monotonic_cst = _with_their_past(net.monotonic_cst, schema)
             if schema.run and groups is None:
                 params["groups"] = runs_of(table[schema.run])[used]
             if prepared.early.any() and "groups" not in params and is_auto(net.ordered):
@@ -192,6 +194,18 @@ class TableModel(Regressor):
         if len(observed) == len(prepared.early):
             observed = np.where(prepared.early[:, None], np.nan, observed)
         return observed, self.model_.mean(schema.numbers(prepared, unseen=0))
+
+
+def _with_their_past(directions: Mapping[Any, int], schema: Schema) -> dict[str, int]:
+    """An input's direction also holds for its past values."""
+    found: dict[str, int] = {}
+    names = list(dict.fromkeys([*schema.sources, *schema.feature_names]))
+    for given, sign in directions.items():
+        name = find_column(str(given), names, partly=False)
+        if name in schema.levels:
+            raise ValueError(f"{name!r} is text, so nothing can rise or fall with it.")
+        found |= {c.name: sign for c in schema.features if name in (c.name, c.source)}
+    return found
 
 
 def _equal(first: pd.Series, second: pd.Series) -> bool:

@@ -3,12 +3,33 @@
 import json
 from typing import Any
 
+import numpy as np
+
 from manyfit.formats.activations import FORMULAS
 from manyfit.model.program import Program
 from manyfit.optional import need
 
 # Runtimes lag behind the onnx package, whose default versions they reject.
 _OPSET, _IR_VERSION = 17, 8
+
+
+def _operations(activation: str, z: str, a: str) -> list[tuple[str, ...]]:
+    """(operator, inputs, output) from z to a."""
+    if (operator := FORMULAS[activation].onnx) == "Square":  # ONNX has none.
+        return [("Mul", z, z, a)]
+    if operator != "Asinh":  # onnxruntime has it in single precision only.
+        return [(operator, z, a)]
+    size, sign, square, inner, root, total, log = (f"{z}_{part}" for part in range(7))
+    return [
+        ("Abs", z, size),
+        ("Sign", z, sign),
+        ("Mul", z, z, square),
+        ("Add", square, "one", inner),
+        ("Sqrt", inner, root),
+        ("Add", size, root, total),
+        ("Log", total, log),
+        ("Mul", sign, log, a),
+    ]
 
 
 def to_onnx(program: Program, stem: str) -> bytes:
@@ -31,8 +52,13 @@ def to_onnx(program: Program, stem: str) -> bytes:
         nodes += [
             node("MatMul", [parts[0] if len(parts) == 1 else f"a{k}", f"w{k}"], [f"p{k}"]),
             node("Add", [f"p{k}", f"b{k}"], [f"z{k}"]),
-            node(FORMULAS[step.activation].onnx, [f"z{k}"], [name]),
+            *(
+                node(op, reads, [to])
+                for op, *reads, to in _operations(step.activation, f"z{k}", name)
+            ),
         ]
+    if any("one" in each.input for each in nodes):
+        constants.append(onnx.numpy_helper.from_array(np.ones(1), "one"))
     ends = [
         [helper.make_tensor_value_info(name, onnx.TensorProto.DOUBLE, ["rows", len(part)])]
         for name, part in (("X", program.inputs), ("y", program.outputs))

@@ -9,8 +9,9 @@ from manyfit.arrays import Floats, Ints
 from manyfit.data.dataset import Dataset
 from manyfit.data.splits import Folds
 from manyfit.data.units import independent
-from manyfit.model.ensemble import Ensemble
+from manyfit.model.ensemble import Ensemble, within
 from manyfit.model.metrics import mse, rmse_ranges, score_table, weighted_mean
+from manyfit.model.noise import Noise
 
 _SPELL_ROWS = 50
 FEWEST_LATEST = 12  # Fewer successive rows say too little by themselves.
@@ -18,15 +19,16 @@ FEWEST_LATEST = 12  # Fewer successive rows say too little by themselves.
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """An interval is the prediction +- a quantile of |residual| / width, times the row's own width,
-    where width^2 = floor^2 + the networks' variance (normalised conformal prediction).
+    """An interval reaches a quantile of |residual| / width, times the row's own width, to each side
+    (normalised conformal prediction). width^2 = (floor * the noise's size)^2 + the networks'
+    variance, and the noise's skew stretches one side and shortens the other.
     """
 
     # (training rows, outputs), by the networks that never saw the row; NaN if no fold held it out
     mean: Floats
     variance: Floats
     unit: Ints  # Errors in different units are independent. They are numbered from 0.
-    floor: Floats  # per output: the mean absolute residual
+    floor: Floats  # per output: the mean absolute residual, where the noise's size is 1
     count: Floats  # per training row: how much it counts in a score
     time: Ints | None  # per training row, if they are in time order: its place
     folds: Folds | None  # Files of version 1 did not keep them.
@@ -35,16 +37,24 @@ class Calibration:
     # disagree by more than they usually do on the data.
     committee: Ensemble | None = None
     usual_variance: Floats | float = 0.0
+    noise: tuple[Noise, ...] = ()  # per output. Files before version 3 have none.
 
     @classmethod
-    def of(cls, rows: Dataset, mean: Floats, variance: Floats, folds: Folds) -> "Calibration":
+    def of(
+        cls, rows: Dataset, mean: Floats, variance: Floats, folds: Folds, bounds: Floats | None
+    ) -> "Calibration":
+        mean = within(mean, bounds)
         errors, count, group = rows.y - mean, rows.copies, rows.training_units()
         unit = np.zeros(errors.shape, np.int64)
+        noise, sizes = [], np.abs(errors)
         for o, known in enumerate(~np.isnan(errors.T)):
             unit[known, o] = independent(errors[known, o], group[known], rows.ordered)
-        floor = np.maximum(weighted_mean(np.abs(errors), count), 1e-150)
+            units = int(unit[:, o].max()) + 1
+            noise.append(Noise.fit(rows.x[known], mean[known, o], errors[known, o], units))
+            sizes[:, o] /= noise[o].size(rows.x, mean[:, o])
+        floor = np.maximum(weighted_mean(sizes, count), 1e-150)
         time, split = group if rows.ordered else None, f"{len(folds)} folds of {rows.units}"
-        return cls(mean, variance, unit, floor, count, time, folds, split)
+        return cls(mean, variance, unit, floor, count, time, folds, split, noise=tuple(noise))
 
     def scores(self, y: Floats) -> dict[str, Floats]:
         """Per output, given the training targets."""
@@ -63,21 +73,35 @@ class Calibration:
         rows = np.repeat(np.arange(len(y)), np.ceil(count).astype(int))
         return score_table(y, mean, count) | rmse_ranges((y - mean)[rows], unit[rows], False)
 
-    def half_width(self, y: Floats, variance: Floats, coverage: float) -> Floats:
-        """(new rows, outputs), given the training targets and the networks' variance at the new."""
-        factors = [self._factor(y, output, coverage) for output in range(variance.shape[1])]
-        excess = np.maximum(variance - self.usual_variance, 0)
-        return np.asarray(factors * np.sqrt(np.nan_to_num(self.floor, nan=1) ** 2 + excess))
+    def interval(
+        self, rows: Dataset, x: Floats, predicted: Floats, variance: Floats, coverage: float
+    ) -> tuple[Floats, Floats]:
+        """Each (new rows, outputs), given the training rows and the networks' variance at the
+        new."""
+        below, above = self._widths(rows.x, self.mean, self.variance)
+        errors = rows.y - self.mean
+        scores = np.abs(errors) / np.where(errors < 0, below, above)
+        factors = [self._factor(own, output, coverage) for output, own in enumerate(scores.T)]
+        below, above = self._widths(x, predicted, np.maximum(variance - self.usual_variance, 0))
+        return predicted - factors * below, predicted + factors * above
 
-    def _factor(self, y: Floats, output: int, coverage: float) -> float:
-        residuals = y[:, output] - self.mean[:, output]
-        rows = np.flatnonzero(~np.isnan(residuals))
-        if not len(rows):
+    def _widths(self, x: Floats, predicted: Floats, variance: Floats) -> tuple[Floats, Floats]:
+        """Downwards and upwards."""
+        floor, lean = np.nan_to_num(self.floor, nan=1), np.ones(1)
+        if self.noise:
+            floor = floor * np.column_stack(
+                [n.size(x, p) for n, p in zip(self.noise, predicted.T, strict=True)]
+            )
+            lean = np.exp([noise.skew for noise in self.noise])
+        width = np.sqrt(floor**2 + variance)
+        return width / lean, width * lean
+
+    def _factor(self, scores: Floats, output: int, coverage: float) -> float:
+        if not len(rows := np.flatnonzero(~np.isnan(scores))):
             return np.inf
         if self.time is not None:
             rows = rows[np.argsort(self.time[rows], kind="stable")]
-        width = np.sqrt(self.floor[output] ** 2 + self.variance[rows, output])
-        scores, count = np.abs(residuals[rows]) / width, self.count[rows]
+        scores, count = scores[rows], self.count[rows]
         # A new row, or a whole new run, is one more among the independent units.
         units = int(self.unit[rows, output].max()) + 1
         reach = units / (units + 1)

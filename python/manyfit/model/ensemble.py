@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from manyfit import backends
 from manyfit.arrays import Floats
 from manyfit.backends import Backend
 from manyfit.backends.batch import encode
@@ -17,6 +18,10 @@ _WEIGHT_SECONDS = 1e-10  # per row; a rough speed is enough to share rows among 
 def _for_kernels(values: Floats) -> Floats:
     flags = values.flags
     return values if flags.c_contiguous and flags.aligned else values.copy()
+
+
+def within(y: Floats, bounds: Floats | None) -> Floats:
+    return y if bounds is None else np.clip(y, *bounds)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +41,13 @@ class Stack:
             raise ValueError("A stack's networks must share their architecture and output scaling.")
         first, weights = networks[0], np.array([network.weights for network in networks])
         return cls(first.sizes, first.activations, weights, first.output_scale, first.output_offset)
+
+    @classmethod
+    def layered(cls, blocks: list[Floats], activations: tuple[str, ...]) -> "Stack":
+        """One network, from an (inputs + 1, units) block a layer, biases last."""
+        sizes = (len(blocks[0]) - 1, *(block.shape[1] for block in blocks))
+        weights, ones = np.concatenate([block.ravel() for block in blocks]), np.ones(sizes[-1])
+        return cls(sizes, activations, weights[None], ones, 0 * ones)
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -58,23 +70,19 @@ class Stack:
         out += self.output_offset
         return out if each else out[0]
 
-    def jacobian(self, x: Floats, backend: Backend) -> Floats:
-        """Of the first network, (rows, outputs, weights)."""
-        out = np.empty((len(x), self.sizes[-1], self.weights.shape[1]))
-        backend.kernels.jacobian(*encode(self.sizes, self.activations), self.weights[0], x, out)
-        return out * self.output_scale[:, None]
-
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
-    """Predicts the sum over stacks of `shares[stack, output]` times the stack's mean."""
+    """Predicts the sum over stacks of `shares[stack, output]` times the stack's mean, cut off at
+    the `bounds`."""
 
     stacks: tuple[Stack, ...]
     shares: Floats
+    bounds: Floats | None = None  # (2, outputs); an open end is infinite
 
     @classmethod
-    def of(cls, stack: Stack) -> "Ensemble":
-        return cls((stack,), np.ones((1, stack.sizes[-1])))
+    def of(cls, stack: Stack, bounds: Floats | None = None) -> "Ensemble":
+        return cls((stack,), np.ones((1, stack.sizes[-1])), bounds)
 
     def __len__(self) -> int:
         return sum(map(len, self.stacks))
@@ -98,7 +106,7 @@ class Ensemble:
             out[rows] = parts[0] if len(parts) == 1 else (parts * self.shares[:, None]).sum(axis=0)
 
         over_rows(work, len(x), self._row_seconds, backend.n_jobs)
-        return out
+        return within(out, self.bounds)
 
     def spread(self, x: Floats, backend: Backend) -> tuple[Floats, Floats]:
         """The prediction and the networks' variance about it, each (rows, outputs)."""
@@ -108,7 +116,9 @@ class Ensemble:
         def work(rows: slice) -> None:
             for stack, share in zip(self.stacks, self.shares, strict=True):
                 each = stack.predict(x[rows], backend, each=True)
-                variance[rows] += share * ((each - mean[rows]) ** 2).mean(axis=0)
+                variance[rows] += share * ((within(each, self.bounds) - mean[rows]) ** 2).mean(
+                    axis=0
+                )
 
         over_rows(work, len(x), self._row_seconds, backend.n_jobs)
         return mean, variance
@@ -116,7 +126,11 @@ class Ensemble:
     def slopes(self, x: Floats) -> Floats:
         """(rows, outputs, inputs)"""
         pairs = zip(self, self.network_shares, strict=True)
-        return np.asarray(sum(share[:, None] * net.input_gradient(x) for net, share in pairs))
+        slopes = np.asarray(sum(share[:, None] * net.input_gradient(x) for net, share in pairs))
+        if self.bounds is not None:
+            y = self.predict(x, backends.load())
+            slopes[(y == self.bounds[0]) | (y == self.bounds[1])] = 0
+        return slopes
 
     @property
     def _row_seconds(self) -> float:

@@ -19,7 +19,7 @@ from manyfit.data.schema import Schema
 from manyfit.data.units import named
 from manyfit.model.calibration import Calibration
 from manyfit.model.domain import Domain
-from manyfit.model.ensemble import Ensemble, Stack
+from manyfit.model.ensemble import Ensemble, Stack, within
 from manyfit.model.functions import Chain, Foreign, RadialBasis
 from manyfit.model.network import Network
 from manyfit.options import check_float
@@ -102,9 +102,9 @@ class Model:
     def predict_interval(self, X: ArrayLike, coverage: float = 0.9) -> tuple[Floats, Floats]:
         """Bounds (low, high) that hold a new measurement with probability `coverage`.
 
-        They come from held-out residuals, and widen where the networks disagree. They say nothing
-        about rows that `outside_data` flags. Unless the model is the default blend or was loaded,
-        the first call repeats the fit on five folds.
+        They come from held-out residuals, and widen where the noise does or the networks disagree.
+        They say nothing about rows that `outside_data` flags. Unless the model is the default blend
+        or was loaded, the first call repeats the fit on five folds.
         """
         low, high = self.interval(self.schema.encode(X), coverage, required=True)
         return self.shaped(low), self.shaped(high)
@@ -160,8 +160,8 @@ class Model:
         middle, variance = self.ensemble.spread(x, backend)
         if calibration.committee:
             variance = calibration.committee.spread(x, backend)[1]
-        half = calibration.half_width(self.training.y, variance, coverage)
-        return middle - half, middle + half
+        low, high = calibration.interval(self.training, x, middle, variance, coverage)
+        return within(low, self.ensemble.bounds), within(high, self.ensemble.bounds)
 
     def settled(self) -> "Model":
         """The same model with nothing left to train, as it is saved."""
@@ -233,6 +233,20 @@ class Model:
         if not isinstance(self.function, Ensemble):
             raise ValueError(f"This needs a model made of networks, not {self!r}.")
         return self.function
+
+    @property
+    def bounds(self) -> dict[str, tuple[float | None, float | None]]:
+        """By output, for those that have any: (low, high), which no prediction passes."""
+        function = (
+            self.function.second.function if isinstance(self.function, Chain) else self.function
+        )
+        if (bounds := getattr(function, "bounds", None)) is None:
+            return {}
+        return {
+            name: (low if low > -np.inf else None, high if high < np.inf else None)
+            for name, (low, high) in zip(self.schema.output_names, bounds.T.tolist(), strict=True)
+            if low > -np.inf or high < np.inf
+        }
 
     @property
     def training(self) -> Dataset:

@@ -109,38 +109,42 @@ class Network:
 
     def predict(self, X: ArrayLike) -> Floats:
         """The outputs: (rows,) for one output, otherwise (rows, outputs)."""
-        y = self._forward(X)[-1] * self.output_scale + self.output_offset
+        y = self._forward(X)[1][-1] * self.output_scale + self.output_offset
         return y[:, 0] if y.shape[1] == 1 else y
 
     def jacobian(self, X: ArrayLike) -> Floats:
         """Derivatives of the outputs by the weights, (rows, outputs, weights)."""
-        values = self._forward(X)
+        sums, values = self._forward(X)
         parts = []
-        for a, delta in zip(values, self._deltas(values), strict=False):
+        for a, delta in zip(values, self._deltas(sums, values), strict=False):
             by_coef = a[:, None, :, None] * delta[:, :, None, :]
             parts += [by_coef.reshape(*delta.shape[:2], a.shape[1] * delta.shape[2]), delta]
         return np.concatenate(parts, axis=2)
 
     def input_gradient(self, X: ArrayLike) -> Floats:
         """Derivatives of the outputs by the inputs, (rows, outputs, inputs)."""
-        return self._deltas(self._forward(X))[0] @ self.coefs[0].T
+        return self._deltas(*self._forward(X))[0] @ self.coefs[0].T
 
-    def _forward(self, X: ArrayLike) -> list[Floats]:
-        values = [as_floats(X, "X")]
+    def _forward(self, X: ArrayLike) -> tuple[list[Floats], list[Floats]]:
+        """Each layer's summed inputs; and X, then each layer's values."""
+        sums, values = [], [as_floats(X, "X")]
         if values[0].ndim != 2 or values[0].shape[1] != self.sizes[0]:
             raise ValueError(f"X must have shape (rows, {self.sizes[0]}), not {values[0].shape}.")
         if not np.isfinite(values[0]).all():
             raise ValueError("X must be finite, but holds NaN or infinity.")
         for w, b, name in zip(self.coefs, self.intercepts, self.activations, strict=True):
-            values.append(ACTIVATIONS[name].value(values[-1] @ w + b))
-        return values
+            sums.append(values[-1] @ w + b)
+            values.append(ACTIVATIONS[name].value(sums[-1]))
+        return sums, values
 
-    def _deltas(self, values: list[Floats]) -> list[Floats]:
+    def _deltas(self, sums: list[Floats], values: list[Floats]) -> list[Floats]:
         """Per layer, d output / d a unit's summed input, (rows, outputs, units)."""
         deltas: list[Floats] = []
         upstream = np.diag(self.output_scale)
         for l in reversed(range(len(self.coefs))):
-            deltas.append(upstream * ACTIVATIONS[self.activations[l]].slope(values[l + 1])[:, None])
+            deltas.append(
+                upstream * ACTIVATIONS[self.activations[l]].slope(sums[l], values[l + 1])[:, None]
+            )
             upstream = deltas[-1] @ self.coefs[l].T
         return deltas[::-1]
 

@@ -21,12 +21,13 @@ from manyfit.model.ensemble import Ensemble, Stack
 from manyfit.model.functions import Chain, RadialBasis
 from manyfit.model.model import Model
 from manyfit.model.network import Network
+from manyfit.model.noise import Noise
 
 # Stored by their fields. Changing those needs a new format version.
 _RECORDS: dict[str, Any] = {
     record.__name__: record
     for record in (
-        *(Model, Schema, Column, Relation, Dataset, Folds, Calibration),
+        *(Model, Schema, Column, Relation, Dataset, Folds, Calibration, Noise),
         *(Ensemble, Stack, Network, Chain, RadialBasis),
     )
 }

@@ -80,6 +80,19 @@ class Program:
 
     def add_ensemble(self, ensemble: Ensemble, pick: Floats, at: int | None) -> None:
         """The networks see v[: len(pick)] @ pick. Their joint output goes to `at`, or the end."""
+        if ensemble.bounds is None:
+            return self._add_networks(ensemble, pick, at)
+        # y + relu(low - y) - relu(y - high), which is y to the last bit between the bounds
+        side, output = np.nonzero(np.isfinite(ensemble.bounds))
+        each, sign = np.eye(ensemble.bounds.shape[1]), 2.0 * side - 1
+        self._add_networks(ensemble, pick, None)
+        y, excess = self.steps[-1].at, each[:, output] * sign
+        limits = -sign * ensemble.bounds[side, output]
+        self.steps.append(Step(y, self.reserve(len(side)), excess, limits, "relu"))
+        at = self.reserve(len(each)) if at is None else at
+        self.steps.append(Step(y, at, np.vstack([each, -excess.T]), 0 * each[0], "identity"))
+
+    def _add_networks(self, ensemble: Ensemble, pick: Floats, at: int | None) -> None:
         networks, shares = list(ensemble), ensemble.network_shares
         outputs, only = shares.shape[1], networks[0]
         is_plain = (
@@ -120,15 +133,30 @@ def _need(column: Column) -> str:
     return f"for a gap, use {column.fill!r}"
 
 
+def _examples(model: Model) -> Floats:
+    """A typical row and one to each side of it. None is taken from the training rows."""
+    features = model.schema.features
+    if model.rows is None:
+        return np.outer([0, 1, -1], np.ones(len(features)))
+    mean = (x := model.rows.x).mean(axis=0)
+    rows = mean + np.array([[0], [0.6], [-0.4]]) * x.std(axis=0)
+    for i, column in enumerate(features):
+        if column.levels:
+            flags = model.schema.positions(column.source)
+            rows[:, i] = i == flags[mean[flags].argmax()]
+        elif column.kind == "two-valued":
+            rows[:, i] = np.quantile(x[:, i], 0.5, method="lower")
+        elif column.kind == "whole":
+            rows[:, i] = rows[:, i].round()
+    return np.asarray(rows.clip(x.min(axis=0), x.max(axis=0)))
+
+
 def program_of(model: Model) -> Program:
-    schema, rows = model.schema, model.rows
+    schema = model.schema
     inputs, count = _quantities(schema.features), len(schema.features)
     if schema.from_table:
         inputs = [q._replace(note=_need(c)) for q, c in zip(inputs, schema.features, strict=True)]
-    examples = (
-        np.outer([0, 1, -1], np.ones(count)) if rows is None else rows.x[[len(rows.x) // 2, 0, -1]]
-    )
-    program = Program(inputs, _quantities(schema.outputs), examples, size=count)
+    program = Program(inputs, _quantities(schema.outputs), _examples(model), size=count)
     if not isinstance(chain := model.function, Chain):
         program.add_ensemble(model.ensemble, np.eye(count), None)
         return program

@@ -19,7 +19,7 @@ from manyfit.model.model import Model
 from manyfit.model.network import Network
 from manyfit.model.plain import from_json, to_json
 
-VERSION = 2
+VERSION = 3
 
 
 def model_text(model: Model | Network, estimator: Any = None) -> str:
@@ -76,6 +76,8 @@ def _checked(model: Model) -> Model:
         if isinstance(ensemble, Ensemble):
             holds += [ensemble.shares.shape == (len(ensemble.stacks), outputs)]
             holds += [np.allclose(ensemble.shares.sum(axis=0), 1)]
+            if (bounds := ensemble.bounds) is not None:
+                holds += [bounds.shape == (2, outputs), bool((bounds[0] < bounds[1]).all())]
             for stack in ensemble.stacks:
                 holds += [(stack.sizes[0], stack.sizes[-1]) == (features, outputs), len(stack) > 0]
                 holds += [bool(np.isfinite(stack.weights).all())]
@@ -87,6 +89,9 @@ def _checked(model: Model) -> Model:
         if isinstance(found, Calibration):
             holds += [found.mean.shape == found.variance.shape == found.unit.shape == rows.y.shape]
             holds += [found.count.shape == (count,), bool((found.count > 0).all())]
+            holds += [len(found.noise) in (0, outputs)]
+            for noise, predicted in zip(found.noise, np.nan_to_num(found.mean.T), strict=False):
+                holds += [bool(np.isfinite(noise.size(rows.x, predicted) + noise.skew).all())]
     if not all(holds):
         raise ValueError("its parts do not fit together")
     model = replace(model, function=function)

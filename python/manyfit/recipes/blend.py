@@ -1,36 +1,37 @@
 """The default model: several kinds of network, blended by their out-of-fold errors.
 
 Every kind is first trained with each fold left out, unless the first folds show that it has lost.
-Those residuals set the kinds' shares, the
-error estimate and the intervals. The rest of the effort goes to the kinds that earned a share, now
-on all the rows.
+Those residuals set the kinds' shares, the error estimate and the intervals. The rest of the effort
+goes to the kinds that earned a share, now on all the rows.
 """
 
 from dataclasses import replace
-from itertools import product
 
 import numpy as np
 
 from manyfit.arrays import TEST, TRAIN, VALIDATION, Bools
 from manyfit.backends import Backend
-from manyfit.backends.threads import count_threads
+from manyfit.backends.threads import beside, count_threads
 from manyfit.data.dataset import Dataset
+from manyfit.data.designs import centre
+from manyfit.data.splits import Folds
 from manyfit.engine.job import Job
 from manyfit.engine.runs import Runs
-from manyfit.engine.scaling import Scaled
 from manyfit.engine.scheduler import Task
 from manyfit.engine.settings import Settings
 from manyfit.model.calibration import Calibration
 from manyfit.model.ensemble import Ensemble
+from manyfit.recipes import radial
 from manyfit.recipes.fit import Fit
 from manyfit.recipes.gross_errors import find_gross_errors, without
-from manyfit.recipes.kinds import KINDS, count_values
+from manyfit.recipes.members import candidates, choose_spaces
 from manyfit.recipes.race import race
+from manyfit.recipes.radial import Radial
 from manyfit.recipes.stacking import Stacking
 from manyfit.recipes.units import settle_units
 
 # Effort is in multiply-adds, never in seconds, so that a seed always gives one model.
-_PRODUCTS_PER_VALUE = 3e8
+_PRODUCTS_PER_VALUE, _FULL_SIZE = 3e8, 700  # Fewer values have smaller networks, and need less.
 _FINAL_EFFORT, _RUN_EFFORT = 0.4, 0.05  # shares of it: for the final networks, and for any one run
 _OUTPUT_POWER = 0.6  # Outputs share their hidden units, so each further one needs less effort.
 _FEWEST_EPOCHS, _MOST_PER_FOLD, _MOST_FINAL = 40, 4, 64
@@ -39,44 +40,78 @@ _FEWEST_EPOCHS, _MOST_PER_FOLD, _MOST_FINAL = 40, 4, 64
 def blend(whole: Dataset, settings: Settings, seed: int, backend: Backend) -> Task[Fit]:
     # The fold of an outer sweep stays out of sight.
     data = settle_units(whole.having(TRAIN, VALIDATION, TEST), backend)
-    folds = data.draw_folds(_count_folds(data), seed)
-    discounted, extremes = yield from find_gross_errors(data, settings, seed, folds, backend)
-    clean = without(data, discounted)
-    scaled, rows = (
-        Scaled.of(clean, settings.scaling, settings.output_activation),
-        clean.having(TRAIN),
-    )
-    values = count_values(scaled, clean)
-    effort = _PRODUCTS_PER_VALUE * max(100, values * rows.y.shape[1] ** (_OUTPUT_POWER - 1))
-    kinds, trials = [kind for kind in KINDS if values <= kind.most_values], []
-    schemes = [folds]
+    schemes = [folds := _draw_folds(data, seed)]
     if data.kind == "runs" and data.reason:
         schemes.append(replace(data, group=None).draw_folds(_count_folds(data), seed))
-    for scheme, kind in product(schemes, kinds):
-        job = _affordable(kind.job(settings, scaled, clean, seed, scheme), effort)
-        per_fold = _count(job, kind.trial_effort * effort / len(scheme), _MOST_PER_FOLD)
-        trials.append(replace(job, only=range(len(scheme) * per_fold)))
-    linear = np.array([kind.depth == 0 for kind in kinds])
-    raced = np.tile([kind.depth > 1 for kind in kinds], len(schemes))
+    discounted, extremes = yield from find_gross_errors(data, settings, seed, folds, backend)
+    clean = without(data, discounted)
+    rows = clean.having(TRAIN)
+    spaces = yield from choose_spaces(clean, settings, seed, schemes[-1], backend)
+    values = np.count_nonzero(~np.isnan(rows.y))
+    size = max(100, values * rows.y.shape[1] ** (_OUTPUT_POWER - 1))
+    effort = _PRODUCTS_PER_VALUE * size * min(1, size / _FULL_SIZE)
+    members = candidates(clean, settings, seed, spaces, backend)
+    trials = [
+        _trial(job, scheme, kind.trial_effort / len(spaces), effort)
+        for scheme in schemes
+        for kind, job in members
+    ]
+    radial_spaces = spaces if radial.suits(rows, settings) else []
+    plain = np.array([job.is_polynomial for _, job in members] + [False] * len(radial_spaces))
+    raced = np.tile([kind.depth > 1 for kind, _ in members], len(schemes))
 
-    def contenders(first: list[Runs]) -> Bools:
-        return np.tile(Stacking(rows, first, extremes, linear, backend).contenders(), len(schemes))
+    with beside(backend.n_jobs) as start:
+        radials = [
+            [start(Radial.tried, rows, space, scheme, backend) for space in radial_spaces]
+            for scheme in schemes
+        ]
 
-    stays, tried, lost = yield from race(trials, raced, contenders, count_threads(backend.n_jobs))
-    stacking = Stacking(rows, tried, extremes, linear[stays[: len(kinds)]], backend)
-    shares = stacking.shares()
+        def stacked(tried: list[Runs], stays: Bools) -> Stacking:
+            count = len(tried) // len(schemes)
+            each = [
+                [*tried[k * count : (k + 1) * count], *(future.result() for future in own)]
+                for k, own in enumerate(radials)
+            ]
+            own = np.r_[stays[: len(members)], np.ones(len(radial_spaces), bool)]
+            return Stacking(rows, each, extremes, plain[own], backend)
 
-    used, finals = np.flatnonzero(shares.any(axis=1)), []
-    for k in used:
-        job, share = tried[k - len(shares)].job, shares[k].mean()
-        count = _count(job, share * _FINAL_EFFORT * effort, int(np.ceil(share * _MOST_FINAL)))
-        finals.append(replace(job, folds=None, only=range(len(job), len(job) + count)))
-    kept = yield finals
-    stacks = tuple(runs.stack() for runs in kept)
-    ensemble = Ensemble(stacks, shares[used]) if all(map(len, stacks)) else None
+        def contenders(first: list[Runs]) -> Bools:
+            found = stacked(first, np.ones(len(first), bool)).contenders()
+            return np.tile(found[: len(members)], len(schemes))
+
+        stays, tried, lost = yield from race(
+            trials, raced, contenders, count_threads(backend.n_jobs)
+        )
+        stacking = stacked(tried, stays)
+        shares, count = stacking.shares(), len(tried) // len(schemes)
+        used = np.flatnonzero(shares[:count].any(axis=1))
+        wanted = np.argwhere(shares[count:])  # (radial, output)
+        built = [start(radials[-1][k].result().stack, o, seed, backend) for k, o in wanted]
+        finals = [_final(tried[k - count].job, shares[k].mean(), effort) for k in used]
+        kept = (yield finals) if finals else []
+        stacks = *(runs.stack() for runs in kept), *(future.result() for future in built)
+
+    own = shares[count + wanted[:, 0]] * np.eye(shares.shape[1])[wanted[:, 1]]
+    ensemble = Ensemble(stacks, np.vstack([shares[used], own]), settings.bounds)
     parts = *(runs.keeping([]) for runs in tried + lost), *(runs.without_weights() for runs in kept)
-    calibration = Calibration.of(data.having(TRAIN), *stacking.held_out(folds), folds)
-    return Fit(whole, settings, seed, parts, ensemble, calibration, discounted)
+    calibration = Calibration.of(
+        data.having(TRAIN), *stacking.held_out(folds), folds, settings.bounds
+    )
+    is_whole = all(map(len, stacks))
+    return Fit(
+        whole, settings, seed, parts, ensemble if is_whole else None, calibration, discounted
+    )
+
+
+def _trial(job: Job, folds: Folds, share: float, effort: float) -> Job:
+    job = _affordable(replace(job, folds=folds), effort)
+    per_fold = _count(job, share * effort / len(folds), _MOST_PER_FOLD)
+    return replace(job, only=range(len(folds) * per_fold))
+
+
+def _final(trial: Job, share: float, effort: float) -> Job:
+    count = _count(trial, share * _FINAL_EFFORT * effort, int(np.ceil(share * _MOST_FINAL)))
+    return replace(trial, folds=None, only=range(len(trial), len(trial) + count))
 
 
 def _affordable(job: Job, effort: float) -> Job:
@@ -87,6 +122,21 @@ def _affordable(job: Job, effort: float) -> Job:
 def _count(job: Job, products: float, most: int) -> int:
     """How many runs to spend this effort on. A linear model has only one answer."""
     return int(np.clip(round(products / job.run_products), 1, most if len(job.sizes) > 2 else 1))
+
+
+def _draw_folds(data: Dataset, seed: int) -> Folds:
+    """Without its centre a design says nothing of curvature, so no model could be judged by that
+    fold. The centre's replicates are dealt out one by one instead, and a lone centre always
+    trains."""
+    count, unit = _count_folds(data), data.training_units()
+    middle = None if data.ordered or data.kind == "runs" else centre(data.having(TRAIN).x, unit)
+    if middle is None:
+        return data.draw_folds(count, seed)
+    rest, own = unit != middle, np.flatnonzero(unit == middle)
+    others = Folds.draw(np.unique(unit[rest], return_inverse=True)[1], count, False, seed).held
+    held = np.zeros((len(others), len(unit)), bool)
+    held[:, rest], held[np.arange(len(own)) % len(held), own] = others, len(own) > 1
+    return Folds(data.sparing(held))
 
 
 def _count_folds(data: Dataset) -> int:

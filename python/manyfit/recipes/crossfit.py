@@ -94,7 +94,7 @@ def calibrate(
     mean, variance = folds.predict(
         lambda fold, held: ensembles[fold].spread(rows.x[held], backend), 2, rows.y.shape[1]
     )
-    found = Calibration.of(rows, mean, variance, folds)
+    found = Calibration.of(rows, mean, variance, folds, settings.bounds)
     if settings.combine == "average" and settings.n_restarts > 1:
         return found
     stacks = tuple(stack for ensemble in ensembles for stack in ensemble.stacks)

@@ -68,8 +68,13 @@ class Fit:
         tables = [part.columns() for part in self.parts]
         for part, columns in zip(self.parts, tables, strict=True):
             if self.settings.design == "blend":
-                names = "-".join(map(str, part.job.sizes)), *part.job.settings.activation[:1]
-                columns["network"] = np.full(len(part.job), " ".join(names))
+                job = part.job
+                names = (
+                    "-".join(map(str, job.sizes)),
+                    *job.settings.activation[:1],
+                    *job.space.words,
+                )
+                columns["network"] = np.full(len(job), " ".join(names))
                 columns["in_model"] = np.isin(columns["restart"], part.kept)
         return joined(tables)
 
@@ -88,7 +93,7 @@ class Fit:
 
 def train(job: Job) -> Task[Fit]:
     (runs,) = yield [job]
-    ensemble = Ensemble.of(runs.stack()) if len(runs.kept) else None
+    ensemble = Ensemble.of(runs.stack(), job.settings.bounds) if len(runs.kept) else None
     return Fit(job.data, job.settings, job.seed, (runs.without_weights(),), ensemble)
 
 

@@ -18,10 +18,12 @@ from manyfit.engine.runs import HeldOut
 from manyfit.engine.scaling import Scaled
 from manyfit.engine.scheduler import Task
 from manyfit.engine.settings import Settings
+from manyfit.engine.space import RAW, Space
 
 # On a long and wide table the first layer narrows to about this many weights, since an epoch costs
 # rows * weights^2.
 _FIRST_LAYER_WEIGHTS = 500
+LONG = 400  # rows
 _WIDTH_BY_DEPTH = (0.0, 1.0, 0.75)
 
 
@@ -32,6 +34,7 @@ class Kind(NamedTuple):
     trial_effort: float = 0  # its share of the whole fit's, though every fold gets a member
     most_epochs: int = 200
     most_values: float = np.inf
+    is_quadratic: bool = False
 
     def settings(self, base: Settings, scaled: Scaled, data: Dataset) -> Settings:
         """An activation other than the default is the user's choice, and holds for every kind."""
@@ -44,11 +47,17 @@ class Kind(NamedTuple):
         hidden = (first, width)[: self.depth]
         return replace(base, hidden_layer_sizes=hidden, activation=(activation,) * self.depth)
 
-    def job(self, base: Settings, scaled: Scaled, data: Dataset, seed: int, folds: Folds) -> Job:
+    def job(self, base: Settings, scaled: Scaled, data: Dataset, seed: int, space: Space) -> Job:
         # On few rows, long training only lets the evidence talk itself into the noise.
         epochs = min(base.max_iter, self.most_epochs, max(70, count_values(scaled, data) // 4))
         settings = replace(self.settings(base, scaled, data), max_iter=epochs)
-        return Job(data, scaled, settings, seed, folds, self.evidence)
+        return Job(data, scaled, settings, seed, evidence=self.evidence, space=space)
+
+
+def is_free(settings: Settings) -> bool:
+    """Whether the user has left the form of the networks, and the units of their loss, to
+    manyfit."""
+    return settings.activations == ("tanh", "identity") and not settings.loss_goal
 
 
 def count_values(scaled: Scaled, data: Dataset) -> int:
@@ -58,28 +67,29 @@ def count_values(scaled: Scaled, data: Dataset) -> int:
 
 RIDGE = Kind(0, "identity", Evidence(per_input=False, input_prior=1e-3, prior=1e-3, caution=1.0))
 SPARSE_LINEAR = Kind(0, "identity", Evidence(input_prior=1e-3))
+QUADRATIC = RIDGE._replace(is_quadratic=True)
 SHALLOW = Kind(1, "logistic", Evidence(), 0.06, 120)
 # On a longer table the deeper kinds find the kinks themselves.
 KINKED = Kind(1, "relu", Evidence(), 0.03, 70, most_values=400)
 SMOOTH = Kind(2, "logistic", Evidence(prior=1), 0.1, 100)
-DENSE = Kind(2, "tanh", Evidence(per_input=False), 0.35)
+DENSE = Kind(2, "tanh", Evidence(per_input=False), 0.15)
 # Its decay is never tuned. One such network overfits, so it takes several to show their worth.
-LOOSE = Kind(2, "tanh", Evidence(first_decay=0.03, start=2**30), 0.22, 40)
+LOOSE = Kind(2, "tanh", Evidence(first_decay=0.03, start=2**30), 0.15, 40)
 
-KINDS = (RIDGE, SPARSE_LINEAR, SHALLOW, KINKED, SMOOTH, DENSE, LOOSE)
+KINDS = (RIDGE, SPARSE_LINEAR, QUADRATIC, SHALLOW, KINKED, SMOOTH, DENSE, LOOSE)
 
 
 def pilot(
-    data: Dataset, settings: Settings, seed: int, folds: Folds, backend: Backend
+    data: Dataset, settings: Settings, seed: int, folds: Folds, backend: Backend, space: Space = RAW
 ) -> Task[HeldOut]:
     """A quick look: for each output a linear model or a small network, the better one."""
-    scaled = Scaled.of(data, settings.scaling, settings.output_activation)
+    scaled = Scaled.of(space.of(data, backend), settings.scaling, settings.output_activation)
     jobs = []
     for kind, members in ((SPARSE_LINEAR, 1), (SHALLOW, 2)):
         own = kind.settings(settings, scaled, data)
         hidden = tuple(min(units, 8) for units in own.hidden_layer_sizes)
         own = replace(own, hidden_layer_sizes=hidden, n_restarts=members * len(folds), max_iter=40)
-        jobs.append(Job(data, scaled, own, seed, folds, kind.evidence))
+        jobs.append(Job(data, scaled, own, seed, folds, kind.evidence, space=space))
     line, net = [runs.held_out(backend) for runs in (yield jobs)]
     errors = [np.nansum(np.abs(data.having(TRAIN).y - held.mean), axis=0) for held in (line, net)]
     return HeldOut(*np.where(errors[0] <= errors[1], line, net))

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import least_squares
 from scipy.stats import gmean
 
 from manyfit import backends
 from manyfit.arrays import ROLES, TRAIN, VALIDATION, Bools, Floats
+from manyfit.backends.batch import NEGATIVE, POSITIVE, SOLVERS
+from manyfit.engine.job import MOST_EQUATIONS
 from manyfit.engine.scheduler import Scheduler
 from manyfit.model import metrics
 from manyfit.model.ensemble import Ensemble, Stack
@@ -20,7 +21,7 @@ from manyfit.options import check_float
 from manyfit.recipes.crossfit import calibrate
 from manyfit.recipes.fit import Fit, fit_behind
 
-_RETRAINING = {"max_nfev": 25, "ftol": 1e-4}  # The next cut undoes any finer gain.
+_RETRAINING: dict[str, Any] = {"max_iter": 25, "tol": 1e-4}  # The next cut undoes any finer gain.
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,56 +42,53 @@ class _Problem:
         batch = job.batch(range(run, run + 1))
         self.job, self.roles, self.backend = job, batch.roles[batch.split[0]], backends.load()
         self.validates = bool((self.roles == VALIDATION).any())
-        # The objective is |residuals|^2 + decay @ w^2.
-        self.decay = np.repeat(batch.decay, np.repeat(job.sizes[1:], np.add(job.sizes[:-1], 1)))
-        self.weight = job.scaled.weight
+        units = np.repeat(job.sizes[1:], np.add(job.sizes[:-1], 1))  # per fan
         if job.settings.solver == "bayes":  # Only a replay keeps what it tuned.
             tuned = Scheduler(self.backend).one(fit.replay()).parts[0].results
-            noise = tuned.noise[0]
-            self.decay, self.weight = tuned.decay[0], self.weight * gmean(noise) / noise
+            weight = batch.weight * gmean(tuned.noise[0]) / tuned.noise[0]
+            batch = batch._replace(decay=tuned.decay[0, units.cumsum() - 1], weight=weight)
+        # The objective is the weighted SSE + decay @ w^2.
+        self.decay, self._weight = np.repeat(batch.decay, units), batch.weight
+        options = batch.options._replace(
+            solver=SOLVERS.index("lm"),
+            early_stopping=self.validates,
+            loss_goal=0.0,
+            damping=1e-3,
+            single=False,
+            curvature_rows=0,
+            **_RETRAINING,
+        )
+        self._batch = batch._replace(options=options)
 
     def _stack(self, w: Floats) -> Stack:
-        ones = np.ones(self.job.sizes[-1])
-        return Stack(self.job.sizes, self.job.settings.activations, w[None], ones, 0 * ones)
+        return Stack.layered(layers_of(w, self.job.sizes), self.job.settings.activations)
 
-    def residuals(self, w: Floats, role: int = TRAIN) -> Floats:
+    def sse(self, w: Floats, role: int = TRAIN) -> Floats:
+        """Per output."""
         rows, scaled = self.roles == role, self.job.scaled
         misfit = self._stack(w).predict(scaled.x[rows], self.backend) - scaled.y[rows]
-        return np.asarray(np.sqrt(self.weight[rows]) * misfit)
-
-    def jacobian(self, w: Floats) -> Floats:
-        rows, scaled = self.roles == TRAIN, self.job.scaled
-        each = np.sqrt(self.weight[rows])[..., None] * self._stack(w).jacobian(
-            scaled.x[rows], self.backend
-        )
-        return np.reshape(each, (-1, len(w)))
+        return np.asarray((self._weight[rows] * misfit**2).sum(axis=0))
 
     def mse(self, w: Floats, role: int) -> Floats:
         """Per output, in target units."""
-        total = self.weight[self.roles == role].sum(axis=0)
-        sse = np.square(self.residuals(w, role) * self.job.scaled.targets.scale).sum(axis=0)
+        total = self._weight[self.roles == role].sum(axis=0)
+        sse = self.sse(w, role) * self.job.scaled.targets.scale**2
         return np.asarray(sse / np.where(total > 0, total, np.nan))
+
+    def saliency(self, w: Floats) -> Floats:
+        """The objective's rise, were each weight set to 0."""
+        rows = self.roles == TRAIN
+        jacobian = next(iter(self._stack(w))).jacobian(self.job.scaled.x[rows])
+        curvature = np.einsum("no,nop,nop->p", self._weight[rows], jacobian, jacobian)
+        return np.asarray((curvature + self.decay) * w * w)
 
     def retrain(self, w: Floats, free: Bools) -> Floats:
         """With validation rows, returns the step that suits them best."""
-        visited, pull = [], np.diag(np.sqrt(self.decay[free]))[self.decay[free] > 0]
-
-        def whole(values: Floats) -> Floats:
-            weights = np.zeros(len(free))
-            weights[free] = values
-            return weights
-
-        def jacobian(values: Floats) -> Floats:
-            visited.append(whole(values))
-            return np.vstack([self.jacobian(visited[-1])[:, free], pull])
-
-        def residuals(values: Floats) -> Floats:
-            return np.append(self.residuals(whole(values)), pull @ values)
-
-        last = whole(least_squares(residuals, w[free], jacobian, **_RETRAINING).x)
-        if not self.validates:
-            return last
-        return min(visited, key=lambda v: float(np.square(self.residuals(v, VALIDATION)).sum()))
+        signs = self._batch.allowed if len(self._batch.allowed) else POSITIVE | NEGATIVE
+        batch = self._batch._replace(
+            starts=(w * free)[None], allowed=(signs * free).astype(np.int8)
+        )
+        return np.asarray(self.backend.train(batch).weights[0])
 
 
 def prune(model: Any, *, step: float = 0.05, tolerance: float = 0.02) -> Pruning:
@@ -108,19 +106,30 @@ def prune(model: Any, *, step: float = 0.05, tolerance: float = 0.02) -> Pruning
             "See replay, or fit with combine='best'."
         )
     fit = fit_behind(whole, "Pruning")
+    if why := _obstacle(fit):
+        raise ValueError(why)
     best, steps, networks = _path(fit, *rule)
     calibrator = Once(partial(calibrate, fit, False, finish=partial(_pruned, rule=rule)))
     # The verdicts were on the unpruned network.
-    ensemble = Ensemble.of(Stack.of(networks[best]))
+    ensemble = Ensemble.of(Stack.of(networks[best]), fit.settings.bounds)
     pruned = replace(whole, function=ensemble, calibrator=calibrator, verdicts={}, origin=None)
     return Pruning(networks[best], best, steps, networks, pruned)
 
 
+def _obstacle(fit: Fit) -> str:
+    jobs = [part.job for part in fit.parts if len(part.kept)]
+    if len(fit.ensemble or ()) != 1 or not jobs or jobs[0].space.words:
+        return "Pruning needs one plain network. Name its hidden_layer_sizes, with combine='best'."
+    if jobs[0].n_weights > MOST_EQUATIONS:
+        return f"Pruning takes at most {MOST_EQUATIONS:,} weights, not {jobs[0].n_weights:,}."
+    return ""
+
+
 def _pruned(fit: Fit, rule: tuple[float, float]) -> Fit:
-    if len(fit.ensemble or ()) > 1:  # A fold of a blend or a sweep may choose an average.
+    if _obstacle(fit):  # A fold of a blend or a sweep may choose such a model.
         return fit
     best, _, networks = _path(fit, *rule)
-    return replace(fit, ensemble=Ensemble.of(Stack.of(networks[best])))
+    return replace(fit, ensemble=Ensemble.of(Stack.of(networks[best]), fit.settings.bounds))
 
 
 def _path(fit: Fit, step: float, tolerance: float) -> tuple[int, pd.DataFrame, list[Network]]:
@@ -134,7 +143,7 @@ def _path(fit: Fit, step: float, tolerance: float) -> tuple[int, pd.DataFrame, l
     removable = marks > 0
     free, path = np.ones(len(w), bool), [(len(w), w)]
     while (left := np.flatnonzero(free & removable)).size > 1:
-        saliency = (np.square(problem.jacobian(w)).sum(axis=0) + problem.decay) * w * w
+        saliency = problem.saliency(w)
         free[left[np.argsort(saliency[left])[: max(1, int(step * len(left)))]]] = False
         w = problem.retrain(w, free)
         path.append((int(free.sum()), w))
@@ -148,10 +157,10 @@ def _path(fit: Fit, step: float, tolerance: float) -> tuple[int, pd.DataFrame, l
     ]
     steps = pd.DataFrame(records).rename_axis("step")
     if problem.validates:
-        errors = np.array([np.square(problem.residuals(w, VALIDATION)).sum() for _, w in path])
+        errors = np.array([problem.sse(w, VALIDATION).sum() for _, w in path])
         best = int(np.flatnonzero(errors <= errors.min() * (1 + tolerance))[-1])
     elif problem.decay.any():  # BIC would charge in full for weights that the decay holds down.
-        losses = [np.square(problem.residuals(w)).sum() + problem.decay @ w**2 for _, w in path]
+        losses = [problem.sse(w).sum() + problem.decay @ w**2 for _, w in path]
         best = int(np.flatnonzero(np.less_equal(losses, losses[0] * (1 + tolerance)))[-1])
     else:
         best = int(steps["bic"].idxmin())

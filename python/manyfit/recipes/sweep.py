@@ -7,7 +7,7 @@ import pandas as pd
 
 from manyfit.arrays import HELD_OUT, TRAIN, VALIDATION, Floats, Ints
 from manyfit.data.dataset import Dataset
-from manyfit.engine.checkpoint import SPLIT, digest
+from manyfit.engine.checkpoint import BOUNDS, SPLIT, digest
 from manyfit.engine.scheduler import Scheduler
 from manyfit.engine.settings import MOST_RUNS, Settings
 from manyfit.model.network import Network
@@ -53,12 +53,16 @@ class Sweep:
         starts += [
             (c, s.outliers) for c, (s, _) in enumerate(self.candidates) if s.outliers != "auto"
         ]
+        starts += [
+            (c, s.monotonic_cst) for c, (s, _) in enumerate(self.candidates) if s.monotonic_cst
+        ]
         rows = [getattr(fold, name) for fold in self.folds for name in _DIGESTED]
         return {
             SPLIT: digest(*rows, self.outputs),
             "settings": digest(
                 [settings for settings, _ in self.candidates], starts, self.specification
             ),
+            BOUNDS: digest([settings.target_bounds for settings, _ in self.candidates]),
             "seeds": digest([seed for _, seed in self.candidates]),
             "backend": scheduler.backend.name,
             "seed": str(self.seed),

@@ -17,6 +17,7 @@ from manyfit.data.units import Units, named
 from manyfit.options import check_int
 from manyfit.study.fitting import fit_unseen
 from manyfit.study.least_squares import LeastSquares, least_squares
+from manyfit.study.quadratic import LackOfFit, lack_of_fit
 from manyfit.study.scoring import scores
 
 
@@ -26,6 +27,7 @@ class Comparison:
     scores: pd.DataFrame  # per model, split, subset and output
     least_squares: dict[str, LeastSquares]  # per output whose coefficients are determined
     split: str  # what was held out, and why
+    lack_of_fit: pd.DataFrame  # of the quadratic, per output that has replicates
 
 
 def compare_on(
@@ -62,9 +64,17 @@ def compare_on(
             seconds=("seconds", "mean"),
         )
     )
+    tests = {
+        name: lack_of_fit(x.to_numpy(), y.to_numpy())
+        for name, y in targets.items()
+        if units.has_pure_error
+    }
+    misfit = pd.DataFrame.from_dict(
+        {n: t for n, t in tests.items() if t}, "index", columns=LackOfFit._fields
+    )
     words = named(str(units), list(x.columns))
     return Comparison(
-        summary.sort_values(["output", "rmse"]), found, _diagnostics(x, targets), words
+        summary.sort_values(["output", "rmse"]), found, _diagnostics(x, targets), words, misfit
     )
 
 

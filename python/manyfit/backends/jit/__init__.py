@@ -35,11 +35,7 @@ def _entry_points(sources: str) -> dict[str, Callable[..., str]]:
         network.predict(net, weights, x, out)
         return sources
 
-    def jacobian(net: Net, weights: Floats, x: Floats, out: Floats) -> str:
-        network.jacobian(net, weights, x, out)
-        return sources
-
-    return {entry.__name__: entry for entry in (by_levenberg, by_descent, predict, jacobian)}
+    return {entry.__name__: entry for entry in (by_levenberg, by_descent, predict)}
 
 
 @cache
@@ -64,7 +60,3 @@ def train(batch: Batch, results: Results, threads: int, cancel: Ints) -> None:
 
 def predict(sizes: Ints, activations: Ints, weights: Floats, x: Floats, out: Floats) -> None:
     compiled("predict")(Net(sizes, activations), _writable(weights), _writable(x), out)
-
-
-def jacobian(sizes: Ints, activations: Ints, weights: Floats, x: Floats, out: Floats) -> None:
-    compiled("jacobian")(Net(sizes, activations), _writable(weights), _writable(x), out)

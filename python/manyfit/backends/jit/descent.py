@@ -63,6 +63,9 @@ def _descend(batch: Batch, run: Run, results: Results) -> int:
             downhill = (len(order) / len(part) * sums - run.decay * w) / weight
             steepest, steps = max(steepest, dot(downhill, downhill)), steps + 1
             _update(options, w, downhill, velocity, square, steps)
+            for i in range(len(run.allowed)):
+                if monitor.forbids(run, i, w[i]):
+                    w[i] = velocity[i] = 0
 
 
 @kernel

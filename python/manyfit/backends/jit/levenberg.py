@@ -15,6 +15,8 @@ from manyfit.backends.jit.system import System
 
 BAYES = SOLVERS.index("bayes")
 LEAST_DAMPING, MOST_DAMPING = 1e-20, 1e10
+EPSILON = float(np.finfo(float).eps)
+HOLDING = 1e18  # a decay that keeps a weight at its bound, which is 0
 
 
 @kernel
@@ -48,27 +50,40 @@ def _descend(batch: Batch, run: Run, results: Results, terms: Penalty) -> int:
         tunes = bayes and since >= 0 and since % options.evidence_every == 0
         if tunes:
             penalty.tune_precision(run, terms, sse)
-        s = system.linearise(run.net, rows, w, terms.precision, run.cancel)
+        s = system.linearise(run, w, terms.precision)
         if tunes and math.isfinite(_count_determined(run, s, terms)):
             penalty.tune_decay(batch, run, terms, sse, w)
         objective, downhill = penalty.objective(terms, sse, w), s.gradient - terms.decay * w
+        decay = terms.decay.copy()
+        for i in range(len(run.allowed)):
+            if w[i] == 0 and monitor.forbids(run, i, downhill[i]):
+                decay[i], downhill[i] = HOLDING, 0
         gradient = 2 * math.sqrt(dot(downhill, downhill)) / rows.weight.sum()
         if not math.isfinite(gradient):
             return DIVERGED
-        if gradient < options.gradient_tol and not (bayes and since < 0):
+        if gradient < options.gradient_tol and (tunes or not bayes):
             return GRADIENT
 
         while True:
-            trial = system.step(s, w, terms.decay, mu, run.cancel)
+            trial = system.step(s, w, decay, mu, run.cancel)
+            for i in range(len(run.allowed)):
+                if decay[i] == HOLDING or monitor.forbids(run, i, trial[i]):
+                    trial[i] = 0
             trial_sse = errors(run.net, trial, rows.blocks)
             gain = objective - penalty.objective(terms, trial_sse, trial)
-            if gain > 0:
+            if gain > 0 or (bayes and abs(gain) < _rounding(objective)):
                 break
             mu *= options.damping_up
             if mu > MOST_DAMPING or run.cancel[0]:
                 return DAMPING
         w, sse, mu = trial, trial_sse, max(mu * options.damping_down, LEAST_DAMPING)
         converged = run.cancel[0] != 0 or ((tunes or not bayes) and gain < options.tol * objective)
+
+
+@kernel
+def _rounding(objective: float) -> float:
+    """About how far rounding moves the objective, where the targets are of size 1."""
+    return 2 * EPSILON * (objective + 2 * math.sqrt(objective))
 
 
 @kernel
@@ -85,7 +100,7 @@ def _count_determined(run: Run, s: System, terms: Penalty) -> float:
 def _weigh_evidence(run: Run, results: Results, terms: Penalty) -> None:
     number, w = run.number, results.weights[run.number]
     sse = errors(run.net, w, run.split[TRAIN].blocks)
-    s = system.linearise(run.net, run.split[TRAIN], w, terms.precision, run.cancel)
+    s = system.linearise(run, w, terms.precision)
     log_determinant = _count_determined(run, s, terms)
     results.objective[number] = penalty.neg_log_evidence(run, terms, sse, w, log_determinant)
     results.effective[number] = terms.determined.sum()

@@ -4,9 +4,10 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from manyfit.arrays import TRAIN, VALIDATION, Floats, Ints
-from manyfit.backends.batch import DIVERGED, STOPS, Batch, Options, Results
+from manyfit.backends.batch import DIVERGED, NEGATIVE, POSITIVE, STOPS, Batch, Options, Results
 from manyfit.backends.jit.linalg import copy, dot, kernel
 from manyfit.backends.jit.network import Net
 from manyfit.backends.jit.rows import Split, errors
@@ -27,6 +28,7 @@ class Run(NamedTuple):
     options: Options
     fan: Ints  # of each weight
     decay: Floats  # per weight, as the batch gives it
+    allowed: NDArray[np.int8]
     y_scale: Floats
     marks: Floats  # the best validation error, the failures since, the error that has diverged
     cancel: Ints
@@ -45,7 +47,14 @@ def begin(batch: Batch, results: Results, number: int, split: Split, cancel: Int
     results.epochs[number] = -1
     copy(batch.starts[number], results.weights[number])
     net, marks = Net(sizes, batch.activations), np.array([np.inf, 0, np.inf])
-    return Run(number, net, split, batch.options, fan, decay, batch.y_scale, marks, cancel)
+    return Run(
+        number, net, split, batch.options, fan, decay, batch.allowed, batch.y_scale, marks, cancel
+    )
+
+
+@kernel
+def forbids(run: Run, weight: int, value: float) -> bool:
+    return value != 0 and not run.allowed[weight] & (POSITIVE if value > 0 else NEGATIVE)
 
 
 @kernel

@@ -3,6 +3,7 @@
 A block holds a line per quantity, with a place per row.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,9 @@ from manyfit.backends.activations import ACTIVATIONS
 from manyfit.backends.jit.linalg import add_dots, add_lines, copy, inner, kernel, zeros
 
 BLOCK = 256  # rows
-TANH, LOGISTIC, RELU = map(list(ACTIVATIONS).index, ("tanh", "logistic", "relu"))
+TANH, LOGISTIC, RELU, ASINH, RECIPROCAL, SQUARE = map(
+    list(ACTIVATIONS).index, ("tanh", "logistic", "relu", "asinh", "reciprocal", "square")
+)
 
 
 class Net(NamedTuple):
@@ -44,6 +47,15 @@ def activate(kind: int, z: Floats) -> None:
     elif kind == RELU:
         for n in range(len(z)):
             z[n] = 0.0 if z[n] < 0 else z[n]
+    elif kind == ASINH:
+        for n in range(len(z)):
+            z[n] = math.asinh(z[n])
+    elif kind == RECIPROCAL:
+        for n in range(len(z)):
+            z[n] = 1 / z[n]
+    elif kind == SQUARE:
+        for n in range(len(z)):
+            z[n] *= z[n]
 
 
 @inner
@@ -53,6 +65,8 @@ def slope(kind: int, a: float) -> float:
         return 1 - a * a
     if kind == LOGISTIC:
         return a - a * a
+    if kind == ASINH:
+        return 1 / math.cosh(a)
     return 0.0 if kind == RELU and not a > 0 else 1.0
 
 
@@ -130,15 +144,3 @@ def predict(net: Net, weights: Floats, x: Floats, out: Floats) -> None:
                 sums += forward(net, weights[group, member], block)[-len(sums) :]
             for o, n in np.ndindex(sums.shape):
                 out[group, first + n, o] = sums[o, n] / weights.shape[1]
-
-
-@kernel
-def jacobian(net: Net, w: Floats, x: Floats, out: Floats) -> None:
-    """out is (rows, outputs, weights)."""
-    for first in range(0, len(x), BLOCK):
-        values = forward(net, w, x[first : first + BLOCK].T.copy())
-        lines = np.empty((len(w), values.shape[1]))
-        for o in range(out.shape[1]):
-            fill_jacobian(net, w, values, o, np.ones(values.shape[1]), lines)
-            for n, i in np.ndindex(values.shape[1], len(w)):
-                out[first + n, o, i] = lines[i, n]

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from manyfit.arrays import Floats, Ints
+from manyfit.arrays import TRAIN, Floats, Ints
 from manyfit.backends.jit.linalg import add_dots, dot, kernel, quadratics, solve, zeros
-from manyfit.backends.jit.network import Net, fill_jacobian
-from manyfit.backends.jit.rows import Rows, evaluate
+from manyfit.backends.jit.monitor import Run
+from manyfit.backends.jit.network import fill_jacobian
+from manyfit.backends.jit.rows import evaluate
 
 
 class System(NamedTuple):
@@ -24,10 +25,11 @@ class System(NamedTuple):
 
 
 @kernel
-def linearise(net: Net, rows: Rows, w: Floats, precision: Floats, cancel: Ints) -> System:
+def linearise(run: Run, w: Floats, precision: Floats) -> System:
     """Output o's rows weigh precision[o] times more."""
+    net, rows, cancel = run.net, run.split[TRAIN], run.cancel
     size, outputs, count, width = len(w), len(precision), len(rows.places), rows.blocks.shape[2]
-    kept = count * outputs if count * outputs < size else 0
+    kept = count * outputs if count * outputs < size and not len(run.allowed) else 0
     side = 0 if kept else size + 1
     jacobian, kept_residuals = np.empty((kept, size)), np.empty(kept)
     lines, sums, gradient = zeros(size + 1, width), np.zeros((side, side)), np.zeros(size)
