@@ -1,11 +1,12 @@
 """The default model beside five rivals: error, time and the coverage of its 90% intervals.
 
-python benchmarks/accuracy.py [--data FOLDER] [--suite small] [--no-rivals]
+python benchmarks/accuracy.py [--data FOLDER] [--suite unseen] [--no-rivals]
 """
 
 import argparse
 import time
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +24,22 @@ import manyfit as mf
 import pitfalls
 import tables
 
-TARGETS = {"yacht": 0.35, "kin8nm": 0.064, "energy": 0.35, "concrete": 4.2, "power_plant": 3.85}
+TARGETS = {
+    "published": {
+        "yacht": 0.35,
+        "kin8nm": 0.064,
+        "energy": 0.35,
+        "concrete": 4.2,
+        "power_plant": 3.85,
+    },
+    "arena": {"airfoil": 0.97, "concrete": 4.10, "fish_toxicity": 0.90},
+}
+SUITES = {
+    "unseen": partial(tables.cross_validated, unseen=True),
+    "tuning": partial(tables.cross_validated, unseen=False),
+    "arena": tables.arena,
+    "published": tables.published,
+}
 MOST_GP_ROWS = 1300  # Its time grows with the cube of the rows.
 
 
@@ -64,15 +80,17 @@ def compare(name, parts, with_rivals):
             yield record
 
 
-def summarise(records, pooled):
+def summarise(records, pooled, targets):
     """The RMSE over all test rows, or as published tables give it, the mean over the splits."""
     by_model = records.assign(rmse=np.sqrt(records["sse"] / records["rows"])).groupby(
         ["table", "model"], sort=False
     )
     sums, means = by_model.sum(), by_model.mean()
     rmse = (np.sqrt(sums["sse"] / sums["rows"]) if pooled else means["rmse"]).unstack(sort=False)
+    if len(rmse.columns) > 1:
+        rmse["best rival"] = rmse.drop(columns="manyfit").min(axis=1)
     ours = sums.xs("manyfit", level="model")
-    extra = {"coverage": ours["covered"] / ours["rows"], "target": pd.Series(TARGETS)}
+    extra = {"coverage": ours["covered"] / ours["rows"], "target": pd.Series(targets, dtype=float)}
     print(rmse.assign(**extra).dropna(axis=1, how="all").to_string(float_format="{:.4g}".format))
     relative = np.exp(np.log(rmse.div(rmse["manyfit"], axis=0)).mean())
     print("\nRMSE as a multiple of manyfit's, geometric mean:", relative.round(2).to_dict())
@@ -83,24 +101,23 @@ def summarise(records, pooled):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path)
-    parser.add_argument("--suite", action="append", choices=["pitfalls", "small", "published"])
+    parser.add_argument("--suite", action="append", choices=["pitfalls", *SUITES])
     parser.add_argument("--table", action="append", help="only these tables")
     parser.add_argument("--no-rivals", action="store_true")
     args = parser.parse_args()
-    for suite in args.suite or ["pitfalls", "small", "published"]:
+    for suite in args.suite or ["pitfalls", *SUITES]:
         print(f"\n== {suite}")
         if suite == "pitfalls":
             cases = {case.__name__: pitfalls.parts(case) for case in pitfalls.CASES}
         elif args.data:
-            found = tables.cross_validated if suite == "small" else tables.published
-            cases = {case.name: case.parts() for case in found(args.data)}
+            cases = {case.name: case.parts() for case in SUITES[suite](args.data)}
         else:
             print("Skipped: no --data folder was given.")
             continue
         chosen = [name for name in cases if name in (args.table or cases)]
         records = [r for name in chosen for r in compare(name, cases[name], not args.no_rivals)]
         if records:
-            summarise(pd.DataFrame(records), pooled=suite != "published")
+            summarise(pd.DataFrame(records), suite != "published", TARGETS.get(suite, {}))
 
 
 if __name__ == "__main__":

@@ -9,6 +9,11 @@ import pandas as pd
 from sklearn.model_selection import GroupKFold, KFold
 
 TIME_SERIES = ("gas_turbine_2015", "debutanizer", "daisy_dryer")
+# No constant of the default was chosen on these. Keep it so.
+UNSEEN = (
+    *("alkox", "benzylation", "colors_bob", "crossed_barrel", "fullerenes", "p3ht"),
+    *("silver_particles", "snar", "suzuki"),
+)
 
 
 @dataclass(frozen=True)
@@ -42,11 +47,23 @@ def published(folder: Path):
             yield Case(name, x, table[entry["targets"][0]].to_numpy(float), splits)
 
 
-def cross_validated(folder: Path, seed=0):
+def arena(folder: Path):
+    """Split 0 of three of TabArena's tables."""
+    for name, splits in json.loads((folder / "arena/splits.json").read_text())["test_rows"].items():
+        values, test = (
+            pd.read_csv(folder / f"arena/{name}.csv").to_numpy(float),
+            np.array(splits[0]),
+        )
+        yield Case(
+            name, values[:, :-1], values[:, -1], [(np.setdiff1d(range(len(values)), test), test)]
+        )
+
+
+def cross_validated(folder: Path, unseen: bool, seed=0):
     """Five folds of each target of the other tables. Whole runs are held out, if there are any."""
     skipped = {*json.loads((folder / "uci_splits.json").read_text())["test_rows"], *TIME_SERIES}
     for name, entry, table, x in _tables(folder):
-        if name in skipped:
+        if name in skipped or (name in UNSEEN) != unseen:
             continue
         groups = table[entry["group_column"]].to_numpy() if "group_column" in entry else None
         folds = (KFold if groups is None else GroupKFold)(5, shuffle=True, random_state=seed)

@@ -5,7 +5,7 @@ import pytest
 from sklearn.linear_model import RidgeCV
 
 import manyfit as mf
-from manyfit.recipes.stacking import stacking_weights
+from manyfit.recipes.shares import Residuals, stacking_weights
 from support import lm, process, rmse
 
 
@@ -117,15 +117,18 @@ def test_constant_columns():
 
 
 def test_shares_follow_the_residuals():
-    noise, even = np.random.default_rng(0).normal(size=(2000, 3)), np.ones(2000)
-    plain = np.array([True, False, False])
+    def shares(values, variance, scatter=(0, 0, 0)):
+        residuals = Residuals(values, np.tile(scatter, (len(values), 1)), np.ones((len(values), 1)))
+        return stacking_weights(residuals, np.array([1.0, 0, 0]), variance)
+
+    noise = np.random.default_rng(0).normal(size=(2000, 3))
     # Equal, independent errors cancel best in equal shares, and a large one is of no use.
-    found = stacking_weights(noise * [9, 1, 1], even, plain, 100)
-    np.testing.assert_allclose(found, [0, 0.5, 0.5], atol=0.05)
+    np.testing.assert_allclose(shares(noise * [9, 1, 1], 100), [0, 0.5, 0.5], atol=0.05)
+    assert shares(noise * [9, 1, 1], 100, scatter=(0, 0.9, 0))[1] > 0.7
     # Among equals, a line that is precise takes all, and one that explains nothing only its part.
     same = np.tile(noise[:, :1], 3)
-    assert stacking_weights(same, even, plain, 1e4).tolist() == [1, 0, 0]
-    np.testing.assert_allclose(stacking_weights(same, even, plain, 0.9), 1 / 3)
+    assert shares(same, 1e4).tolist() == [1, 0, 0]
+    np.testing.assert_allclose(shares(same, 0.9), 1 / 3)
 
 
 MODELS = {

@@ -9,6 +9,7 @@ import statsmodels.formula.api as smf
 from scipy.optimize import approx_fprime
 from scipy.spatial.distance import cdist
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
+from sklearn.linear_model import LinearRegression
 from sklearn.preprocessing import PolynomialFeatures
 from statsmodels.stats.anova import anova_lm
 
@@ -89,10 +90,10 @@ def test_no_centre_is_a_training_row():
 
 def test_the_quadratic_terms_are_the_products():
     X = np.column_stack([process(30)[0] * [1, 50, 1e-3] + [0, 900, 1], np.full(30, 7)])
-    front, inputs = quadratic_terms(X)
+    front, groups = quadratic_terms(X)
     z = (X[:, :3] - X[:, :3].mean(axis=0)) / X[:, :3].std(axis=0)
     expected = PolynomialFeatures(include_bias=False).fit_transform(z)
-    assert inputs == 3
+    assert groups.tolist() == [0] * 3 + [1] * 6
     np.testing.assert_allclose(front.predict(X, backends.load()), expected, atol=1e-9)
 
 
@@ -179,3 +180,34 @@ def test_a_linear_fit_lasts_until_its_decay_is_tuned(backend, precision):
     X, y = rng.normal(size=(40, 12)), rng.normal(size=40)
     model = default(hidden_layer_sizes=(), backend=backend, precision=precision).fit(X, y)
     assert model.runs_["effective_weights"].max() < 11.5
+
+
+def test_a_factorial_with_centre_points_does_not_claim_to_know_which_input_curves():
+    def truth(x):
+        return 50 + 3 * x[:, 0] - 4 * x[:, 1] ** 2 + 2 * x[:, 0] * x[:, 2]
+
+    x, rng = (
+        np.vstack([list(product([-1, 1], repeat=3)), np.zeros((4, 3))]),
+        np.random.default_rng(0),
+    )
+    model, new = default().fit(x, truth(x) + rng.normal(0, 0.3, 12)), rng.uniform(-1, 1, (500, 3))
+    assert model.oof_rmse_ > rmse(truth(new), model.predict(new))
+
+
+def test_a_line_in_skewed_inputs_stays_a_line_in_their_tails():
+    ratios = []
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        X = rng.lognormal(0, 1.5, (2030, 3))
+        y = 5 + X @ [1, 2, 0.5] + rng.normal(0, 0.5, len(X))
+        fits = default().fit(X[:30], y[:30]), LinearRegression().fit(X[:30], y[:30])
+        ratios.append(np.divide(*(rmse(y[30:], fit.predict(X[30:])) for fit in fits)))
+    assert np.mean(ratios) < 1.3
+
+
+def test_rounding_the_centres_does_not_give_the_rows():
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 3, (60, 8)).astype(float)
+    radial = Process(X - 1, X[:, 0], np.ones(60)).layers(np.zeros(10), 0)[1]
+    centres = (radial[8:16] - radial[:8]).T + 1
+    assert np.count_nonzero(cdist(X, centres.round().clip(0, 2)).min(axis=1) == 0) <= 5

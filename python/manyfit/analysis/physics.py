@@ -2,6 +2,7 @@
 show."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,25 +15,33 @@ from manyfit.data.names import find_column, find_columns
 from manyfit.engine.constraints import Bounds, Directions
 from manyfit.model.model import Model
 
-_PERCENT = re.compile(r"%|pct|percent|prozent", re.IGNORECASE)
+# These are matched against the words of a name and its unit, in lower case.
+_PERCENT = re.compile(r"(^| )(%|pct|percent|percentage)( (w w|v v|wt|vol|mol))?$|^(%|pct|percent) ")
 _SHARE = re.compile(
-    r"yield(?!.?(str|point|load))|conversion|purity|recovery|selectivity|efficiency|removal|fraction",
-    re.IGNORECASE,
+    r"(^| )(yield|conversion|purity|recovery|selectivity|efficiency|removal|fraction)$"
 )
-_NO_TRUE_ZERO = re.compile(r"([°º]|deg(rees?)?)\s*[CF]|C|F|dB.*", re.IGNORECASE)  # units
+_MAY_PASS_100 = re.compile(
+    r"elong|strain|swell|excess|growth|increase|change|gain|expan|absor|uptake|dry"
+)
+_NO_TRUE_ZERO = re.compile(
+    r"\b(temp|temperature|dew ?point|celsius|fahrenheit|dba?)\b|(°|\b(deg ?|o)?)[cf]$"
+)
 
 
 def inferred_bounds(
     name: str, unit: str, values: Floats, is_fraction: bool
 ) -> tuple[float | None, float | None]:
     """The values must keep to a bound. A top also needs them to pile up at it, or a name for it."""
-    if values.min() < 0 or _NO_TRUE_ZERO.fullmatch(unit):
+    text = unicodedata.normalize("NFKC", name if unit in name else f"{name} {unit}").lower()
+    words = " ".join(re.findall(r"%|[°\w]+", text.replace("_", " ")))
+    if values.min() < 0 or (_NO_TRUE_ZERO.search(words) and len(words) > 1):
         return None, None
-    is_percent = bool(_PERCENT.search(f"{name} {unit}"))
+    is_percent = bool(_PERCENT.search(words))
     top = 1.0 if values.max() <= 1 and (is_fraction or not is_percent) else 100.0
     piles_up = np.count_nonzero(values == top) >= max(2, 0.02 * len(values))
-    is_share = not unit and bool(_SHARE.search(name)) and values.max() > 0.8 * top
-    has_top = is_fraction or is_percent or is_share or piles_up or set(values) == {0, 1}
+    is_share = bool(_SHARE.search(words)) and values.max() > 0.8 * top
+    is_named = (is_fraction or is_percent or is_share) and not _MAY_PASS_100.search(words)
+    has_top = is_named or piles_up or set(values) == {0, 1}
     return 0.0, top if has_top and values.max() <= top else None
 
 
@@ -75,6 +84,10 @@ def notes_on_physics(model: Model, inferred: list[str], directions: Directions) 
         ]
         why = ', as the values suggest. If that is wrong, give `target_bounds="none"` or your own'
         notes += [f"Predictions keep {'; '.join(words)}{why * is_inferred}."] * bool(words)
+    for name, values in zip(model.schema.output_names, model.training.y.T, strict=True):
+        low, high = np.array(model.bounds.get(name, (None, None)), float)
+        if past := int(model.training.copies @ ((values < low) | (values > high))):
+            notes.append(f"{name} was measured outside its bounds in {past} of the rows.")
     if directions is not None and not isinstance(directions, Mapping):
         directions = dict(zip(model.schema.feature_names, directions, strict=True))
     for sign, verb in ((1, "falls"), (-1, "rises")):

@@ -28,6 +28,9 @@ def centre(x: Floats, unit: Ints) -> int | None:
     could without any other. That is so in a central composite and in a Box–Behnken design."""
     if len(x) > MOST_TERMS or (basis := quadratic_basis(x)) is None:
         return None
+    levels = np.array([len(np.unique(values)) for values in x.T])
+    if basis.shape[1] < count_terms(int(np.sum(levels > 1))) - np.sum(levels == 2):
+        return None  # A factorial cannot tell which input curves, and only that fold shows it.
     needed = np.flatnonzero(np.bincount(unit, (basis**2).sum(axis=1)) > _INDISPENSABLE)
     offsets = np.abs(x - x.mean(axis=0)) / np.maximum(np.ptp(x, axis=0), 1e-300)
     return int(needed[0]) if len(needed) == 1 and offsets[unit == needed[0]].max() < 0.1 else None

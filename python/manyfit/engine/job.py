@@ -41,7 +41,7 @@ class Evidence(NamedTuple):
     down: float = 1 / 3
     up: float = 5.0
     per_input: bool = True
-    second_group: int = 0  # Without `per_input`, the inputs from this one on have their own decay.
+    groups: tuple[int, ...] = ()  # Without `per_input`, a further decay starts at these inputs.
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,11 +100,6 @@ class Job:
     @cached_property
     def n_weights(self) -> int:
         return count_weights(self.sizes)
-
-    @property
-    def is_polynomial(self) -> bool:
-        """In the raw values."""
-        return len(self.sizes) == 2 and set(self.space.words) <= {"quadratic"}
 
     @cached_property
     def _training_rows(self) -> int:
@@ -230,7 +225,7 @@ class Job:
         opens_group = is_bias.copy()
         opens_group[1:] |= is_bias[:-1]
         opens_group[: fans[0] if self.evidence.per_input else 1] = True
-        opens_group[self.evidence.second_group] = True
+        opens_group[list(self.evidence.groups)] = True
         prior = np.full(len(is_bias), self.evidence.prior, float)
         prior[: fans[0] - 1] = self.evidence.input_prior
         if self.folds is not None:

@@ -104,6 +104,12 @@ class Runs:
     def stack(self) -> Stack:
         return self.job.stack(self.results.weights)
 
+    @property
+    def per_fold(self) -> int:
+        """Of a job with folds: the networks that predict a fold."""
+        assert self.job.folds is not None
+        return int(np.bincount(self.kept % len(self.job.folds), minlength=1).max())
+
     def held_out(self, backend: Backend) -> HeldOut:
         """Of a job with folds."""
         job, x = self.job, self.job.data.having(TRAIN).x

@@ -24,8 +24,13 @@ class Space:
     @property
     def words(self) -> list[str]:
         layers = self.front.activations if self.front else ()
-        used = "square" in layers, "asinh" in layers, self.limits is not None
-        return list(compress(("quadratic", "log-x", "log-y"), used))
+        used = "square" in layers, "tanh" in layers, "asinh" in layers, self.limits is not None
+        return list(compress(("quadratic", "additive", "log-x", "log-y"), used))
+
+    @property
+    def is_raw(self) -> bool:
+        """Without logs."""
+        return not {"log-x", "log-y"} & set(self.words)
 
     def of(self, data: Dataset, backend: Backend) -> Dataset:
         x = data.x if self.front is None else self.front.predict(data.x, backend)

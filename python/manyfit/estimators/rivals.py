@@ -14,6 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from manyfit import backends
 from manyfit.data.checks import inputs_frame, one_per_row, targets_frame
 from manyfit.data.dataset import Dataset
+from manyfit.data.designs import centre
 from manyfit.data.streams import RandomState, resolve_seed
 from manyfit.estimators.baselines import PCR, TunedSVR
 from manyfit.estimators.regressor import NetRegressor
@@ -58,7 +59,10 @@ def compare(
     order = np.flatnonzero(data.place >= 0)
     order = order[np.argsort(data.training_units()[data.place[order]], kind="stable")]
     order = order if data.ordered else order[np.argsort(data.place[order], kind="stable")]
-    units = data.units._replace(group=data.training_units()[data.place[order]])
+    units = data.units._replace(group=(unit := data.training_units())[data.place[order]])
+    dealt = unit[data.place[order]]
+    if data.units.has_pure_error and (middle := centre(data.x, unit)) is not None:
+        dealt = np.where(dealt == middle, -1 - np.arange(len(dealt)), dealt)  # one at a time
     if isinstance(splits, Iterable):
         splits = [one_per_row(subset, len(x), "Each of splits")[order] for subset in splits]
     ordered = data.ordered
@@ -76,6 +80,6 @@ def compare(
     for name, model in chosen.items():  # Rows in the order of their values would seem to drift.
         params = [p for p, v in model.get_params().items() if p.endswith("ordered") and is_auto(v)]
         chosen[name] = clone(model).set_params(**dict.fromkeys(params, ordered))
-    subsets = draw_subsets(len(order), splits, fractions, units.group, ordered, seed)
+    subsets = draw_subsets(len(order), splits, fractions, dealt, ordered, seed)
     own = units.group if units.kind == "runs" else None  # The fits find the others themselves.
     return compare_on(x.iloc[order], targets.iloc[order], chosen, subsets, own, units)

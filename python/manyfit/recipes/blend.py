@@ -57,7 +57,9 @@ def blend(whole: Dataset, settings: Settings, seed: int, backend: Backend) -> Ta
         for kind, job in members
     ]
     radial_spaces = spaces if radial.suits(rows, settings) else []
-    plain = np.array([job.is_polynomial for _, job in members] + [False] * len(radial_spaces))
+    plainness = np.pad(
+        [kind.plainness * job.space.is_raw for kind, job in members], (0, len(radial_spaces))
+    )
     raced = np.tile([kind.depth > 1 for kind, _ in members], len(schemes))
 
     with beside(backend.n_jobs) as start:
@@ -73,7 +75,7 @@ def blend(whole: Dataset, settings: Settings, seed: int, backend: Backend) -> Ta
                 for k, own in enumerate(radials)
             ]
             own = np.r_[stays[: len(members)], np.ones(len(radial_spaces), bool)]
-            return Stacking(rows, each, extremes, plain[own], backend)
+            return Stacking(rows, each, extremes, plainness[own], backend)
 
         def contenders(first: list[Runs]) -> Bools:
             found = stacked(first, np.ones(len(first), bool)).contenders()
@@ -129,7 +131,7 @@ def _draw_folds(data: Dataset, seed: int) -> Folds:
     fold. The centre's replicates are dealt out one by one instead, and a lone centre always
     trains."""
     count, unit = _count_folds(data), data.training_units()
-    middle = None if data.ordered or data.kind == "runs" else centre(data.having(TRAIN).x, unit)
+    middle = centre(data.having(TRAIN).x, unit) if data.units.has_pure_error else None
     if middle is None:
         return data.draw_folds(count, seed)
     rest, own = unit != middle, np.flatnonzero(unit == middle)

@@ -4,12 +4,13 @@ The constants come from cross-validation on the tables of benchmarks/accuracy.py
 of them. No single kind is safe everywhere: docs/methods.md says what each is for.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from manyfit.arrays import TRAIN
+from manyfit.arrays import TRAIN, Floats
 from manyfit.backends import Backend
 from manyfit.data.dataset import Dataset
 from manyfit.data.splits import Folds
@@ -19,11 +20,11 @@ from manyfit.engine.scaling import Scaled
 from manyfit.engine.scheduler import Task
 from manyfit.engine.settings import Settings
 from manyfit.engine.space import RAW, Space
+from manyfit.recipes.spaces import Terms, quadratic_terms, step_terms
 
 # On a long and wide table the first layer narrows to about this many weights, since an epoch costs
 # rows * weights^2.
 _FIRST_LAYER_WEIGHTS = 500
-LONG = 400  # rows
 _WIDTH_BY_DEPTH = (0.0, 1.0, 0.75)
 
 
@@ -34,7 +35,8 @@ class Kind(NamedTuple):
     trial_effort: float = 0  # its share of the whole fit's, though every fold gets a member
     most_epochs: int = 200
     most_values: float = np.inf
-    is_quadratic: bool = False
+    plainness: float = 0.0  # on raw values; see `stacking_weights`
+    terms: Callable[[Floats], Terms] | None = None  # what it takes in place of the inputs
 
     def settings(self, base: Settings, scaled: Scaled, data: Dataset) -> Settings:
         """An activation other than the default is the user's choice, and holds for every kind."""
@@ -65,18 +67,24 @@ def count_values(scaled: Scaled, data: Dataset) -> int:
     return int(np.count_nonzero(scaled.weight[data.role == TRAIN]))
 
 
-RIDGE = Kind(0, "identity", Evidence(per_input=False, input_prior=1e-3, prior=1e-3, caution=1.0))
-SPARSE_LINEAR = Kind(0, "identity", Evidence(input_prior=1e-3))
-QUADRATIC = RIDGE._replace(is_quadratic=True)
+RIDGE = Kind(
+    0,
+    "identity",
+    Evidence(per_input=False, input_prior=1e-3, prior=1e-3, caution=1.0),
+    plainness=1.0,
+)
+SPARSE_LINEAR = Kind(0, "identity", Evidence(input_prior=1e-3), plainness=1.0)
+QUADRATIC = RIDGE._replace(plainness=0.6, terms=quadratic_terms)
+ADDITIVE = Kind(0, "identity", Evidence(per_input=False, input_prior=1e-3), terms=step_terms)
 SHALLOW = Kind(1, "logistic", Evidence(), 0.06, 120)
 # On a longer table the deeper kinds find the kinks themselves.
 KINKED = Kind(1, "relu", Evidence(), 0.03, 70, most_values=400)
 SMOOTH = Kind(2, "logistic", Evidence(prior=1), 0.1, 100)
-DENSE = Kind(2, "tanh", Evidence(per_input=False), 0.15)
+DENSE = Kind(2, "tanh", Evidence(per_input=False), 0.35)
 # Its decay is never tuned. One such network overfits, so it takes several to show their worth.
 LOOSE = Kind(2, "tanh", Evidence(first_decay=0.03, start=2**30), 0.15, 40)
 
-KINDS = (RIDGE, SPARSE_LINEAR, QUADRATIC, SHALLOW, KINKED, SMOOTH, DENSE, LOOSE)
+KINDS = (RIDGE, SPARSE_LINEAR, ADDITIVE, QUADRATIC, SHALLOW, KINKED, SMOOTH, DENSE, LOOSE)
 
 
 def pilot(

@@ -1,5 +1,7 @@
 """Which kinds of member the default model tries on a table, and in which variables."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from manyfit.arrays import TRAIN
@@ -12,9 +14,10 @@ from manyfit.engine.scheduler import Task, together
 from manyfit.engine.settings import Settings
 from manyfit.engine.space import RAW, Space
 from manyfit.model.metrics import mse
-from manyfit.recipes.kinds import KINDS, LONG, RIDGE, Kind, count_values, is_free, pilot
-from manyfit.recipes.spaces import logs, quadratic_terms
+from manyfit.recipes.kinds import KINDS, QUADRATIC, RIDGE, Kind, count_values, is_free, pilot
+from manyfit.recipes.spaces import logs
 
+_LONG = 250  # rows
 _PILOT_NOISE = 0.05  # of the MSE. Within it, the first of the spaces stands.
 
 
@@ -27,7 +30,7 @@ def choose_spaces(
     if not is_free(settings):
         return [RAW]
     logged = logs(rows := data.having(TRAIN), backend)
-    if len(rows.x) <= LONG:
+    if len(rows.x) <= _LONG:
         return [RAW, logged]
     spaces = [*([Space(logged.front)] if logged.front else []), RAW, logged]
     pilots = yield from together([pilot(data, settings, seed, folds, backend, s) for s in spaces])
@@ -48,16 +51,24 @@ def candidates(
         kinds = [k for k in KINDS if count_values(scaled, data) <= k.most_values]
         if space not in spaces:
             kinds = [kind for kind in kinds if not kind.depth]
+        if settings.monotonic_cst:
+            kinds.remove(QUADRATIC)
         if space is not RAW:
             kinds.remove(RIDGE)
-        for kind in (kind for kind in kinds if not kind.is_quadratic):
-            found.append((kind, kind.job(settings, scaled, data, seed, space)))
-        kinds = [kind for kind in kinds if kind.is_quadratic and is_free(settings)]
-        if kinds and not settings.monotonic_cst and (terms := quadratic_terms(changed.x[training])):
-            own = space.then(terms[0])
-            scaled = Scaled.of(own.of(data, backend), "auto", "identity")
-            second = terms[1] % scaled.x.shape[1]
-            for kind in kinds:
-                kind = kind._replace(evidence=kind.evidence._replace(second_group=second))
-                found.append((kind, kind.job(settings, scaled, data, seed, own)))
-    return sorted(found, key=lambda member: member[0].is_quadratic)
+        for kind in kinds:
+            if kind.terms is None:
+                found.append((kind, kind.job(settings, scaled, data, seed, space)))
+            elif is_free(settings) and (terms := kind.terms(changed.x[training])):
+                own = space.then(terms[0])
+                each = Scaled.of(own.of(data, backend), "auto", "identity")
+                groups = np.flatnonzero(np.diff(terms[1][each.inputs.varies])) + 1
+                grouped = kind._replace(evidence=kind.evidence._replace(groups=tuple(groups)))
+                # A step rises with its input, so it takes that input's direction.
+                signs = settings.monotonic_cst and tuple(np.take(settings.monotonic_cst, terms[1]))
+                found.append(
+                    (
+                        kind,
+                        grouped.job(replace(settings, monotonic_cst=signs), each, data, seed, own),
+                    )
+                )
+    return sorted(found, key=lambda member: member[0] is QUADRATIC)

@@ -23,6 +23,7 @@ _MOST_STEPS, _LEAST_GAIN = 12, 0.05
 _BLOCK = 200  # rows
 _TUNINGS = 3
 _CENTRES_BEYOND_ROWS, _NEIGHBOURS, _BLUR = 60, 4, 0.1
+_STEP_BLUR, _MOST_GIVEN_AWAY = 0.7, 0.02
 
 
 def closeness(a: Floats, b: Floats) -> Floats:
@@ -152,4 +153,9 @@ def _blurred(x: Floats, scale: Floats, seed: int) -> Floats:
     )
     own = draws[:, 0].argsort() % len(x)
     towards = np.einsum("cn,cni->ci", draws[:, 1 : 1 + near.shape[1]], x[near[own]] - x[own, None])
-    return np.asarray(x[own] + towards / 3 + _BLUR * draws[:, -x.shape[1] :])
+    moves = towards / 3 + _BLUR * (each := draws[:, -x.shape[1] :])
+    # Where every input comes in steps, rounding would take that blur off again.
+    steps = np.array([np.median(np.diff(np.unique(v))) if np.ptp(v) else np.inf for v in x.T])
+    if (np.abs(moves) < steps / 2).all(axis=1).mean() > _MOST_GIVEN_AWAY:
+        moves += _STEP_BLUR * np.nan_to_num(steps, posinf=0) * each
+    return np.asarray(x[own] + moves)

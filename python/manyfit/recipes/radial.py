@@ -48,6 +48,10 @@ class Radial:
         changed += space.shift(changed, rows.y, scaled.weight * ~folds.held[..., None])
         return cls(rows, space, scaled, folds, space.targets(changed), tunings)
 
+    @property
+    def per_fold(self) -> int:
+        return 1
+
     def held_out(self, backend: Backend) -> HeldOut:
         mean = mean_where(self.predicted, self.folds.held[..., None])
         return HeldOut(mean, 0 * mean)

@@ -1,10 +1,10 @@
 """The changes of variables that the default model tries: logs, and the terms of a quadratic."""
 
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 
-from manyfit.arrays import Floats
+from manyfit.arrays import Floats, Ints
 from manyfit.backends import Backend
 from manyfit.data.dataset import Dataset
 from manyfit.data.designs import MOST_TERMS, count_terms
@@ -14,11 +14,16 @@ from manyfit.model.ensemble import Stack
 from manyfit.recipes.process import closeness
 
 MOST_INPUTS = 40  # Each network gets a copy of the first layer, which has their square in weights.
+_STEPS = 8
 _SKEWED = 0.3
-_SOFT = 5.0  # An input without a log is nearly linear within so many standard deviations.
+_SOFT = 15.0  # An input without a log is nearly linear within so many standard deviations.
 _MARGINS = 0.05, 0.3, 10.0  # from the data to a limit, in ranges. The last is as good as none.
-_LOG_FIRST = 2.0  # the log evidence by which other limits must beat those of a plain log
+_LOG_FIRST = 4.0  # the log evidence by which other limits must beat those of a plain log
 _MOST_ROWS = 150
+
+
+# A network whose outputs are terms for a linear model, and each term's group; or None for too many.
+Terms = tuple[Stack, Ints] | None
 
 
 def standardising(x: Floats) -> Floats:
@@ -91,9 +96,8 @@ def _limits(x: Floats, y: Floats) -> tuple[float, float]:
     return low[cost.argmin()], high[cost.argmin()]
 
 
-def quadratic_terms(x: Floats) -> tuple[Stack, int] | None:
-    """The standardised inputs, then their products and squares, from one layer of squaring units.
-    With the number of the first. None if the terms would be too many."""
+def quadratic_terms(x: Floats) -> Terms:
+    """The standardised inputs, and as a second group their products and squares."""
     counts = np.array([len(np.unique(values)) for values in x.T])
     if not 1 < count_terms(inputs := int(np.count_nonzero(counts > 1))) <= MOST_TERMS:
         return None
@@ -105,4 +109,27 @@ def quadratic_terms(x: Floats) -> tuple[Stack, int] | None:
     # A two-valued input's square is linear in it.
     wanted = (i != j) | np.r_[False, counts[counts > 1] > 2][i]
     blocks = [z[:, i] + z[:, j], np.vstack([terms[:, wanted], np.zeros(wanted.sum())])]
-    return Stack.layered(blocks, ("square", "identity")), inputs
+    return Stack.layered(blocks, ("square", "identity")), (
+        np.arange(wanted.sum()) >= inputs
+    ).astype(int)
+
+
+def step_terms(x: Floats) -> Terms:
+    """For each input a group of smooth steps, numbered as the input, whose sum can follow any
+    curve."""
+    if x.shape[1] > MOST_INPUTS:
+        return None
+    units, groups, scaling = [], [], standardising(x)
+    steps = min(_STEPS, max(3, MOST_TERMS // x.shape[1]))
+    for i in np.flatnonzero(scaling.diagonal()):
+        values = np.unique(x[:, i]) * scaling[i, i] + scaling[-1, i]
+        edges = np.quantile(values, np.linspace(0, 1, min(steps + 1, len(values))))
+        for low, high in pairwise(edges):
+            units.append(
+                (scaling[:, i] - np.eye(len(scaling))[-1] * (low + high) / 2) / (high - low)
+            )
+            groups.append(i)
+    if not units:
+        return None
+    blocks = [np.transpose(units), np.eye(len(units) + 1)[:, :-1]]
+    return Stack.layered(blocks, ("tanh", "identity")), np.array(groups)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
-from scipy.optimize import nnls
+import pandas as pd
 
 from manyfit.arrays import Bools, Floats, Ints
 from manyfit.backends import Backend
@@ -13,15 +13,15 @@ from manyfit.data.splits import Folds
 from manyfit.engine.runs import HeldOut
 from manyfit.model.metrics import chance_of_gain, variance
 from manyfit.model.noise import Noise
+from manyfit.recipes.shares import Residuals, stacking_weights
 
-_SHARPNESS, _PLAIN = 0.6, 0.6
-_START_ROWS = 30  # The pull towards the starting shares is worth this many rows.
-_LEAST_SHARE, _FAIR_SHARE = 0.02, 0.08
-_WORTHWHILE = 1.2  # times the error
+_FAIR_SHARE = 0.08
 _CLEARLY = 0.01  # A chance. It is small since the shares were chosen on the errors that test them.
 
 
 class Tried(Protocol):
+    @property
+    def per_fold(self) -> int: ...
     def held_out(self, backend: Backend) -> HeldOut: ...
     def fitted(self, rows: Ints, backend: Backend) -> Floats: ...
 
@@ -35,35 +35,35 @@ class Stacking:
         rows: Dataset,
         schemes: Sequence[Sequence[Tried]],
         extremes: Bools,
-        plain: Bools,
+        plainness: Floats,
         backend: Backend,
     ) -> None:
-        kinds, unit = len(plain), rows.training_units()
-        tried = [each for scheme in schemes for each in scheme]
-        self._plain, self._unit, self._outputs = plain, unit, range(rows.y.shape[1])
-        means, variances = np.stack([runs.held_out(backend) for runs in tried], axis=-1)
-        self._means, self._variances = means[..., :kinds], variances[..., :kinds]
+        unit, root = rows.training_units(), np.sqrt(rows.weight)[:, None, None]
+        self._plainness, self._unit, self._outputs = plainness, unit, range(rows.y.shape[1])
+        self._variance = variance(rows.y, rows.weight) * rows.weight.mean()
+        # Each is (schemes, rows, outputs, kinds).
+        means, variances = np.stack(
+            [np.stack([each.held_out(backend) for each in scheme], axis=-1) for scheme in schemes],
+            axis=1,
+        )
+        self._means, self._variances = means[0], variances[0]
+        self._residuals = (rows.y[..., None] - means) * root
+        self._scatter = variances * root**2 / [max(each.per_fold - 1, 1) for each in schemes[0]]
         # Replicates, and extremes that stand, show what happens at their settings, though no other
         # setting could predict it. So a kind must also fit them when it has seen them.
         shown = extremes | ((np.bincount(unit)[unit] > 1) & (rows.kind == "settings"))[:, None]
-        fitted = np.full((*rows.y.shape, kinds), np.nan)
+        fitted = np.full(means[0].shape, np.nan)
         if len(at := np.flatnonzero(shown.any(axis=1))):
-            fitted[at] = np.stack([runs.fitted(at, backend) for runs in tried[:kinds]], axis=-1)
+            fitted[at] = np.stack([each.fitted(at, backend) for each in schemes[0]], axis=-1)
         fitted[~shown] = np.nan
-        self._variance = variance(rows.y, rows.weight) * rows.weight.mean()
-        self._on_units, self._on_rows, self._on_shown = (
-            (rows.y[..., None] - each) * np.sqrt(rows.weight)[:, None, None]
-            for each in (self._means, means[..., kinds:], fitted)
-        )
-        self._noise = np.column_stack([self._noise_sizes(rows, o) for o in self._outputs])
-
-    def _noise_sizes(self, rows: Dataset, o: int) -> Floats:
-        known, sizes = ~np.isnan(self._on_units[:, o]).any(axis=1), np.ones(len(rows.x))
-        residuals, x = self._on_units[known, o], rows.x[known]
-        shares = stacking_weights(residuals, sizes[known], self._plain, 0)
-        predicted, units = self._means[known, o] @ shares, len(np.unique(self._unit[known]))
-        sizes[known] = Noise.fit(x, predicted, residuals @ shares, units).size(x, predicted)
-        return sizes
+        self._on_shown = (rows.y[..., None] - fitted) * root
+        self._noise = np.ones(rows.y.shape)
+        for o in self._outputs:
+            known = ~np.isnan(self._residuals[0, :, o]).any(axis=1)
+            shares, x = self._weights(0, known, o), rows.x[known]
+            predicted, errors = means[0, known, o] @ shares, self._residuals[0, known, o] @ shares
+            noise = Noise.fit(x, predicted, errors, len(np.unique(unit[known])))
+            self._noise[known, o] = noise.size(x, predicted)
 
     def shares(self) -> Floats:
         """(kinds, outputs)"""
@@ -90,51 +90,32 @@ class Stacking:
 
         return HeldOut(*folds.predict(of_fold, 2, len(self._outputs)))
 
+    def _weights(self, scheme: int, own: Bools, o: int) -> Floats:
+        scatter = self._scatter[scheme, own, o]
+        residuals = Residuals(
+            np.vstack([self._residuals[scheme, own, o], self._on_shown[own, o]]),
+            np.nan_to_num(np.vstack([scatter, 0 * scatter])),
+            np.tile(self._noise[own, o], 2)[:, None],
+        )
+        return stacking_weights(residuals, self._plainness, self._variance[o])
+
     def _each(self, own: Bools, o: int) -> list[Floats]:
-        about = np.tile(self._noise[own, o], 2), self._plain, self._variance[o]
-        return [
-            stacking_weights(np.vstack([residuals[own, o], self._on_shown[own, o]]), *about)
-            for residuals in (self._on_units, self._on_rows)
-            if residuals.size
-        ]
+        return [self._weights(scheme, own, o) for scheme in range(len(self._residuals))]
 
     def _chosen(self, own: Bools, o: int) -> Floats:
         shares, *within = self._each(own, o)
         if not within:
             return shares
-        # A guess should cost nothing inside the known runs, unless new runs clearly gain by it.
-        own = own & ~np.isnan(self._on_units[:, o]).any(axis=1)
-        errors = _WORTHWHILE * self._on_units[own, o] @ shares, self._on_units[own, o] @ within[0]
-        chance = chance_of_gain(*errors, np.unique(self._unit[own], return_inverse=True)[1])
+        # A guess should cost nothing inside the known runs, unless new runs clearly gain more by
+        # it. To learn each run's offset by heart is no skill, so offsets are no part of that cost.
+        on_units, on_rows = self._residuals[:, :, o]
+        own = own & ~np.isnan(on_units + on_rows).any(axis=1)
+        both, unit = (
+            np.column_stack([shares, within[0]]),
+            np.unique(self._unit[own], return_inverse=True)[1],
+        )
+        inside = pd.DataFrame(on_rows[own] @ both)
+        sizes = np.linalg.norm(inside - inside.groupby(unit).transform("mean"), axis=0) + 1e-300
+        errors, rival = (on_units[own] @ both).T
+        chance = chance_of_gain(errors * max(sizes[0] / sizes[1], 1), rival, unit)
         return shares if chance < _CLEARLY else within[0]
-
-
-def stacking_weights(residuals: Floats, noise: Floats, plain: Bools, variance: float) -> Floats:
-    """Shares that sum to 1, for `residuals` of shape (rows, kinds) of a target with this variance.
-
-    Few rows cannot tell close kinds apart, and their average beats the winner. So each kind starts
-    from a power of its error, which grows with the rows. That error is relative to each row's
-    `noise`, or a few large values would choose for all. A `plain` kind gains by as much as it is
-    precise: a line or a quadratic seldom fits closely by chance, and if it is the truth, nothing
-    else comes near it between the rows or beyond them. Stacking (Breiman 1996) then moves the
-    shares towards kinds whose errors cancel.
-    """
-    known = ~np.isnan(residuals).any(axis=1)
-    residuals, noise = residuals[known], noise[known, None]
-    if not residuals.any():  # no rows, or a constant target
-        return np.asarray(np.arange(len(plain)) == 0, float)
-    rows, largest = len(residuals), np.abs(residuals).max()
-    errors = np.maximum(np.mean((residuals / largest) ** 2, axis=0), 1e-24)
-    precision = np.maximum(variance / largest / largest / errors, 1)
-    relative = np.maximum(np.mean((residuals / largest / noise) ** 2, axis=0), 1e-24)
-    merit = _PLAIN * plain * np.log(precision) - _SHARPNESS * np.cbrt(rows) * np.log(relative)
-    start = np.exp(merit - merit.max())
-    # The w >= 0 with sum 1 that minimises |R w|^2 + c sum(w^2 / start) is a multiple of the w >= 0
-    # that minimises the same plus (sum w - 1)^2, which NNLS finds.
-    pull = np.diag(np.sqrt(_START_ROWS / rows / (start / start.sum() + 1e-12)))
-    system = np.vstack(
-        [residuals / largest / np.sqrt(rows * errors.min()), pull, np.ones(len(pull))]
-    )
-    shares = nnls(system, np.arange(len(system)) == len(system) - 1, maxiter=100 * len(pull))[0]
-    shares[shares < _LEAST_SHARE * shares.sum()] = 0
-    return np.asarray(shares / shares.sum())
