@@ -13,7 +13,7 @@ from sklearn.preprocessing import PolynomialFeatures
 
 import manyfit as mf
 
-TARGETS = {"quadratic": 1.25, "saturating": 0.7, "exponential": 0.7}
+TARGETS = {"quadratic": 1.25, "saturating": 0.7, "S-shaped": 0.7, "exponential": 0.7}
 
 
 def composite(factors, centres):
@@ -43,6 +43,7 @@ def trial(case):
     y = {
         "quadratic": 60 + 3 * terms @ rng.normal(size=terms.shape[1]),
         "saturating": 90 * (1 - np.exp(-0.7 * np.exp(z * slopes))).prod(axis=1) ** (2 / factors),
+        "S-shaped": 100 / (1 + np.exp(-0.7 - z @ slopes * 3 / np.sqrt(factors))),
         "exponential": 10 * np.exp(z @ slopes * 1.6 / np.sqrt(factors)),
     }[truth]
     measured = y[:runs] + rng.uniform(0.02, 0.15) * y[runs:].std() * rng.normal(size=runs)

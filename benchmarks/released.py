@@ -78,6 +78,18 @@ def command(line):
     return timed(lambda: subprocess.run(words, capture_output=True, check=True))[1], np.nan
 
 
+def memory(folder, job):
+    """Megabytes that the job adds to a fresh process's peak, in place of seconds."""
+    code = f"import released as r; a = r.peak(); r.{job}; print(r.peak() - a)"
+    words = [sys.executable, "-c", code.replace("FOLDER", repr(folder))]
+    return float(subprocess.check_output(words, cwd=Path(__file__).parent)), np.nan
+
+
+def peak():
+    mf.NetRegressor(n_jobs=1).fit(*WORKLOADS[4].data())
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+
+
 def serve():
     mf.NetRegressor().fit(*WORKLOADS[0].data())  # for the imports
     for line in sys.stdin:
@@ -119,6 +131,13 @@ def run(suite, against, folder, backend):
             for count, target in DEFAULT_TARGETS.items()
         }
         show(f"The default fit on {backend}", rows)
+    elif suite == "memory":
+        jobs = [f"default(FOLDER, 'kin8nm', {rows}, 'cpp')" for rows in (1000, 7000)]
+        rows = {job: against(1, "memory", folder, job) for job in (*jobs, "sweep(FOLDER, 'cpp')")}
+        show(
+            "Added memory, MB",
+            {job: {"0.1.0": r["0.1.0, s"], "now": r["now, s"]} for job, r in rows.items()},
+        )
     else:
         against(1, "command", "fit {} --target coating_pct --out m")
         lines = [
@@ -130,7 +149,7 @@ def run(suite, against, folder, backend):
 
 
 def main():
-    suites = ["epochs", "sweep", "default", "commands"]
+    suites = ["epochs", "sweep", "default", "memory", "commands"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("python", type=Path)
     parser.add_argument("--data", type=Path)
@@ -150,11 +169,11 @@ def main():
             for python in (args.python.absolute(), sys.executable)
         ]
         for suite in args.suite or suites:
-            if suite in ("sweep", "default") and not args.data:
+            if suite in ("sweep", "default", "memory") and not args.data:
                 print(f"Skipped {suite}: no --data folder was given.")
                 continue
             sets = args.isa or backends.instruction_sets()
-            for isa in sets[:1] if suite == "commands" else sets:
+            for isa in sets[:1] if suite in ("memory", "commands") else sets:
                 run(
                     suite,
                     partial(compare, servers),

@@ -6,10 +6,11 @@ goes to the kinds that earned a share, now on all the rows.
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from manyfit.arrays import TEST, TRAIN, VALIDATION, Bools
+from manyfit.arrays import TEST, TRAIN, VALIDATION, Bools, Floats
 from manyfit.backends import Backend
 from manyfit.backends.threads import beside, count_threads
 from manyfit.data.dataset import Dataset
@@ -32,9 +33,18 @@ from manyfit.recipes.units import settle_units
 
 # Effort is in multiply-adds, never in seconds, so that a seed always gives one model.
 _PRODUCTS_PER_VALUE, _FULL_SIZE = 3e8, 700  # Fewer values have smaller networks, and need less.
-_FINAL_EFFORT, _RUN_EFFORT = 0.4, 0.05  # shares of it: for the final networks, and for any one run
+_FINAL_EFFORT, _RUN_EFFORT = 0.35, 0.05  # shares of it: for the final networks, and for any one run
 _OUTPUT_POWER = 0.6  # Outputs share their hidden units, so each further one needs less effort.
 _FEWEST_EPOCHS, _MOST_PER_FOLD, _MOST_FINAL = 40, 4, 64
+
+
+class _Tried(NamedTuple):
+    """The stacking's kinds are those of `jobs`, and then the `radials`."""
+
+    stacking: Stacking
+    jobs: list[Job]
+    radials: list[Radial]
+    runs: list[Runs]  # all that were trained, those of dropped kinds too
 
 
 def blend(whole: Dataset, settings: Settings, seed: int, backend: Backend) -> Task[Fit]:
@@ -45,64 +55,77 @@ def blend(whole: Dataset, settings: Settings, seed: int, backend: Backend) -> Ta
         schemes.append(replace(data, group=None).draw_folds(_count_folds(data), seed))
     discounted, extremes = yield from find_gross_errors(data, settings, seed, folds, backend)
     clean = without(data, discounted)
-    rows = clean.having(TRAIN)
-    spaces = yield from choose_spaces(clean, settings, seed, schemes[-1], backend)
-    values = np.count_nonzero(~np.isnan(rows.y))
-    size = max(100, values * rows.y.shape[1] ** (_OUTPUT_POWER - 1))
-    effort = _PRODUCTS_PER_VALUE * size * min(1, size / _FULL_SIZE)
-    members = candidates(clean, settings, seed, spaces, backend)
+    effort = _effort(clean.having(TRAIN).y)
+    tried = yield from _try_kinds(clean, settings, seed, schemes, extremes, effort, backend)
+
+    def calibrated() -> Calibration:
+        held_out = tried.stacking.held_out(folds)
+        return Calibration.of(data.having(TRAIN), *held_out, folds, settings.bounds)
+
+    trained, solved = np.split(tried.stacking.shares(), [len(tried.jobs)])
+    used, wanted = np.flatnonzero(trained.any(axis=1)), np.argwhere(solved)  # (radial, output)
+    finals = [_final(tried.jobs[k], trained[k].mean(), effort) for k in used]
+    with beside(backend.n_jobs) as start:
+        built = [start(tried.radials[k].stack, o, seed, backend) for k, o in wanted]
+        pending = start(calibrated)
+        kept = (yield finals) if finals else []
+        stacks = *(runs.stack() for runs in kept), *(future.result() for future in built)
+        calibration = pending.result()
+    shares = np.vstack(
+        [trained[used], solved[wanted[:, 0]] * np.eye(solved.shape[1])[wanted[:, 1]]]
+    )
+    ensemble = Ensemble(stacks, shares, settings.bounds) if all(map(len, stacks)) else None
+    parts = *(runs.keeping([]) for runs in tried.runs), *(runs.without_weights() for runs in kept)
+    return Fit(whole, settings, seed, parts, ensemble, calibration, discounted)
+
+
+def _try_kinds(
+    data: Dataset,
+    settings: Settings,
+    seed: int,
+    schemes: list[Folds],
+    extremes: Bools,
+    effort: float,
+    backend: Backend,
+) -> Task[_Tried]:
+    spaces = yield from choose_spaces(data, settings, seed, schemes[-1], backend)
+    rows, members = data.having(TRAIN), candidates(data, settings, seed, spaces, backend)
     trials = [
         _trial(job, scheme, kind.trial_effort / len(spaces), effort)
         for scheme in schemes
         for kind, job in members
     ]
-    radial_spaces = spaces if radial.suits(rows, settings) else []
-    plainness = np.pad(
-        [kind.plainness * job.space.is_raw for kind, job in members], (0, len(radial_spaces))
-    )
     raced = np.tile([kind.depth > 1 for kind, _ in members], len(schemes))
+    plainness = np.array([kind.plainness * job.space.is_raw for kind, job in members])
+    spaces = spaces if radial.suits(rows, settings) else []
 
     with beside(backend.n_jobs) as start:
         radials = [
-            [start(Radial.tried, rows, space, scheme, backend) for space in radial_spaces]
-            for scheme in schemes
+            [start(Radial.tried, rows, s, folds, backend) for s in spaces] for folds in schemes
         ]
 
-        def stacked(tried: list[Runs], stays: Bools) -> Stacking:
-            count = len(tried) // len(schemes)
+        def stacked(tried: list[Runs], plainness: Floats) -> Stacking:
+            count = len(plainness)
             each = [
                 [*tried[k * count : (k + 1) * count], *(future.result() for future in own)]
                 for k, own in enumerate(radials)
             ]
-            own = np.r_[stays[: len(members)], np.ones(len(radial_spaces), bool)]
-            return Stacking(rows, each, extremes, plainness[own], backend)
+            return Stacking(rows, each, extremes, np.pad(plainness, (0, len(spaces))), backend)
 
         def contenders(first: list[Runs]) -> Bools:
-            found = stacked(first, np.ones(len(first), bool)).contenders()
-            return np.tile(found[: len(members)], len(schemes))
+            return np.tile(stacked(first, plainness).contenders()[: len(members)], len(schemes))
 
         stays, tried, lost = yield from race(
             trials, raced, contenders, count_threads(backend.n_jobs)
         )
-        stacking = stacked(tried, stays)
-        shares, count = stacking.shares(), len(tried) // len(schemes)
-        used = np.flatnonzero(shares[:count].any(axis=1))
-        wanted = np.argwhere(shares[count:])  # (radial, output)
-        built = [start(radials[-1][k].result().stack, o, seed, backend) for k, o in wanted]
-        finals = [_final(tried[k - count].job, shares[k].mean(), effort) for k in used]
-        kept = (yield finals) if finals else []
-        stacks = *(runs.stack() for runs in kept), *(future.result() for future in built)
+        stacking = stacked(tried, plainness := plainness[stays[: len(members)]])
+    jobs = [runs.job for runs in tried[-len(plainness) :]]
+    return _Tried(stacking, jobs, [future.result() for future in radials[-1]], tried + lost)
 
-    own = shares[count + wanted[:, 0]] * np.eye(shares.shape[1])[wanted[:, 1]]
-    ensemble = Ensemble(stacks, np.vstack([shares[used], own]), settings.bounds)
-    parts = *(runs.keeping([]) for runs in tried + lost), *(runs.without_weights() for runs in kept)
-    calibration = Calibration.of(
-        data.having(TRAIN), *stacking.held_out(folds), folds, settings.bounds
-    )
-    is_whole = all(map(len, stacks))
-    return Fit(
-        whole, settings, seed, parts, ensemble if is_whole else None, calibration, discounted
-    )
+
+def _effort(y: Floats) -> float:
+    size = max(100, np.count_nonzero(~np.isnan(y)) * y.shape[1] ** (_OUTPUT_POWER - 1))
+    return float(_PRODUCTS_PER_VALUE * size * min(1, size / _FULL_SIZE))
 
 
 def _trial(job: Job, folds: Folds, share: float, effort: float) -> Job:

@@ -74,7 +74,7 @@ RIDGE = Kind(
     plainness=1.0,
 )
 SPARSE_LINEAR = Kind(0, "identity", Evidence(input_prior=1e-3), plainness=1.0)
-QUADRATIC = RIDGE._replace(plainness=0.6, terms=quadratic_terms)
+QUADRATIC = RIDGE._replace(plainness=0.4, terms=quadratic_terms)
 ADDITIVE = Kind(0, "identity", Evidence(per_input=False, input_prior=1e-3), terms=step_terms)
 SHALLOW = Kind(1, "logistic", Evidence(), 0.06, 120)
 # On a longer table the deeper kinds find the kinks themselves.
