@@ -16,6 +16,7 @@ from manyfit.model.noise import Noise
 from manyfit.recipes.shares import Residuals, stacking_weights
 
 _FAIR_SHARE = 0.08
+_WORTHWHILE = 1.2  # times the error
 _CLEARLY = 0.01  # A chance. It is small since the shares were chosen on the errors that test them.
 
 
@@ -117,5 +118,5 @@ class Stacking:
         inside = pd.DataFrame(on_rows[own] @ both)
         sizes = np.linalg.norm(inside - inside.groupby(unit).transform("mean"), axis=0) + 1e-300
         errors, rival = (on_units[own] @ both).T
-        chance = chance_of_gain(errors * max(sizes[0] / sizes[1], 1), rival, unit)
+        chance = chance_of_gain(errors * max(sizes[0] / sizes[1], 1) * _WORTHWHILE, rival, unit)
         return shares if chance < _CLEARLY else within[0]
