@@ -40,7 +40,7 @@ bench-released: .venv/.dev build/0.1.0/bin/manyfit
 build/0.1.0/bin/manyfit:
 	$(PYTHON) -m venv build/0.1.0
 	git archive f010143 --prefix=manyfit/ --output build/0.1.0/source.tar
-	build/0.1.0/bin/pip install --quiet build/0.1.0/source.tar
+	build/0.1.0/bin/pip install --quiet build/0.1.0/source.tar onnx
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -79,7 +79,8 @@ def _clustered(points: Floats) -> Iterator[tuple[Bools, float]]:
         together = _tied_together(ties)
         masks = np.vstack([masks, ~np.eye(inputs, dtype=bool), *together])
         others = [squares[mask].sum(axis=0)[None] for mask in together]
-        distances = np.concatenate([distances, distances - squares, *others])
+        distances = np.concatenate([distances, squares, *others])
+        np.subtract(distances[0], squares, out=distances[1 : 1 + inputs])
     if np.count_nonzero(distances <= _NEAR**2 * inputs) < (len(masks) + 0.15) * len(probes):
         return  # Hardly a probe has a close row but itself, whatever the choice.
     # Rows can be near each other, and not just equal, only in the inputs that take many values.

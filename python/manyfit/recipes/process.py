@@ -45,18 +45,21 @@ class Process:
         return Process(self.x[rows], self.y[rows], self.weight[rows])
 
     def root(self, near: Floats, logs: Floats) -> Floats:
-        """The Cholesky factor of the covariance, given the rows' `closeness`."""
+        """The Cholesky factor of the covariance. It overwrites `near`, the rows' `closeness`."""
         variance, noise = np.exp(logs[-2:])
-        covariance = variance * near
+        covariance = np.multiply(near, variance, out=near)
         covariance += 1
         covariance.flat[:: len(near) + 1] += noise / self.weight + _JITTER * variance
         return np.linalg.cholesky(covariance)
+
+    def solve(self, near: Floats, logs: Floats, y: Floats) -> Floats:
+        return np.asarray(cho_solve((self.root(near, logs).T, False), y, check_finite=False))
 
     def evidence(self, logs: Floats) -> tuple[float, Floats, Floats]:
         """Minus its log, the gradient, and the average information as the curvature (Gilmour,
         Thompson and Cullis 1995), which needs no product of two covariances."""
         z, (variance, noise) = self.x * np.exp(logs[:-2] / 2), np.exp(logs[-2:])
-        root = self.root(near := closeness(z, z), logs)
+        root = self.root((near := closeness(z, z)).copy(), logs)
         half = dpotri(root.T)[0]
         inverse = half + half.T
         inverse.flat[:: len(z) + 1] /= 2
@@ -111,13 +114,11 @@ class Process:
         for folds in np.array_split(np.arange(len(held)), min(_TUNINGS, len(held))):
             tunings.append(logs := self.take(np.flatnonzero(trains[folds].all(axis=0))).tuned())
             z = self.x * np.exp(logs[:-2] / 2)
-            near = closeness(z, z)
             for fold in folds:
-                rest, alpha = np.flatnonzero(trains[fold]), np.zeros(len(z))
-                root = self.take(rest).root(near[rest][:, rest], logs)
-                mean = np.average(self.y[rest], weights=self.weight[rest])  # 0 would leak the fold
-                alpha[rest] = cho_solve((root.T, False), self.y[rest] - mean, check_finite=False)
-                found[fold] = mean + alpha.sum() + np.exp(logs[-2]) * (near @ alpha)
+                rest, own = self.take(trains[fold]), z[trains[fold]]
+                mean = np.average(rest.y, weights=rest.weight)  # 0 would leak the fold
+                alpha = rest.solve(closeness(own, own), logs, rest.y - mean)
+                found[fold] = mean + alpha.sum() + np.exp(logs[-2]) * (closeness(z, own) @ alpha)
         return found, np.mean(tunings, axis=0)
 
     def layers(self, logs: Floats, seed: int) -> list[Floats]:
@@ -125,11 +126,12 @@ class Process:
         scale, variance = np.exp(logs[:-2] / 2), np.exp(logs[-2])
         centres = _blurred(self.x, scale, seed) * scale
         # Least squares on features whose products are nearly the covariance (Nyström).
-        root = np.linalg.cholesky(closeness(centres, centres) + _JITTER * np.eye(len(centres)))
+        near = closeness(centres, centres)
+        near.flat[:: len(near) + 1] += _JITTER
+        root = np.linalg.cholesky(near)
         near = closeness(self.x * scale, centres).T
         features = solve_triangular(root, near, lower=True, check_finite=False, overwrite_b=True)
-        dual = self.root(features.T @ features, logs)
-        alpha = cho_solve((dual.T, False), self.y, check_finite=False)
+        alpha = self.solve(features.T @ features, logs, self.y)
         heights = solve_triangular(root.T, variance * (features @ alpha), check_finite=False)
         # (z - c)^2 = (1 - c) / 2 (z + 1)^2 + (1 + c) / 2 (z - 1)^2 + c^2 - 1
         ones = np.ones(len(scale))
