@@ -21,11 +21,14 @@ from .formats.loading import load_model as load_model
 from .model.model import Model as Model
 from .model.network import Network as Network
 from .recipes.prune import prune as prune
+from .study.drift import check as check
 from .study.effects import effect_curves as effect_curves
 from .study.effects import importance as importance
 from .study.effects import surface as surface
 from .study.least_squares import least_squares as least_squares
-from .study.optimum import optimize as optimize
+from .study.planning.experiments import suggest as suggest
+from .study.planning.optimum import optimize as optimize
+from .study.planning.trade_off import trade_off as trade_off
 from .study.scenarios import hold_out as hold_out
 from .study.scoring import scores as scores
 from .study.screening import extreme_rows as extreme_rows

@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,10 +17,11 @@ from sklearn.base import clone
 from manyfit import files
 from manyfit.analysis.assessment import FORWARD, assess, labelled_split
 from manyfit.analysis.folder import CHECKPOINT, RESULTS, claimed, resumed
-from manyfit.analysis.intake import Intake, oldest_first, table_of, take_in
+from manyfit.analysis.inputs import run_column
+from manyfit.analysis.intake import Intake, oldest_first, table_of, tables_of, take_in
 from manyfit.analysis.physics import bounds_of, directions_of
 from manyfit.analysis.result import Analysis, Caller
-from manyfit.analysis.structure import Rows, Structure, run_column
+from manyfit.analysis.structure import Rows, Structure
 from manyfit.arrays import AnyArray
 from manyfit.data.columns import Missing, missing_codes
 from manyfit.data.names import find_column
@@ -38,10 +39,11 @@ from manyfit.study.fitting import stated_order
 from manyfit.tables.historian import joined
 
 Names = str | Sequence[str]
+Table: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
 
 def analyze(
-    data: "str | os.PathLike[str] | pd.DataFrame",
+    data: "Table | Sequence[Table]",
     targets: Names,
     *,
     inputs: Names = (),
@@ -69,7 +71,7 @@ def analyze(
     separator: str | None = None,
     header: int | None = None,
     encoding: str | None = None,
-    lab: "str | os.PathLike[str] | pd.DataFrame | None" = None,
+    lab: "Table | None" = None,
     window: str | timedelta | None = None,
     dead_time: str | timedelta | None = None,
     out: str | os.PathLike[str] | None = None,
@@ -82,8 +84,9 @@ def analyze(
 
     Parameters
     ----------
-    data : path or DataFrame
-        Results name a file's rows by their numbers in it, and a DataFrame's by position.
+    data : path or DataFrame, or a list of them with the same columns
+        Results name a file's rows by their numbers in it, and a DataFrame's by position. Those of
+        further tables are numbered on.
     targets, inputs, exclude : a column's name, or a list of them
         Case does not matter, and a part of a name will do. By default all safe columns are inputs.
     group : str, optional
@@ -124,7 +127,8 @@ def analyze(
     """
     caller = caller or Caller(_as_typed(locals()))
     targets, inputs, exclude, text = map(_names, (targets, inputs, exclude, text))
-    file = Path(data) if isinstance(data, str | os.PathLike) else None
+    several = list(data) if isinstance(data, list | tuple) else [data]
+    paths = [Path(each) for each in several if isinstance(each, str | os.PathLike)]
     folder = None if out is None else Path(out)
     stated: dict[str, Any] = {"backend": backend, "outliers": outliers, "precision": precision}
     stated |= {"target_bounds": target_bounds, "monotonic_cst": monotonic_cst}
@@ -135,15 +139,17 @@ def analyze(
     if independent and (lags or delay):
         raise ValueError("Rows with `lags=` or `delay=` are in time order, not `independent=True`.")
     spans = _spans(lab, window, dead_time, bool(lags or delay))
-    kept = _checkpoint(estimator, checkpoint, folder, file)
-    with claimed(folder, force, data, lab):
+    kept = _checkpoint(estimator, checkpoint, folder, paths)
+    with claimed(folder, force, *paths, lab):
         options = {
             "missing": missing,
             "decimal": decimal,
             "separator": separator,
             "encoding": encoding,
         }
-        reading = table_of(data, () if lab is not None else targets, sheet, header, text, options)
+        reading = tables_of(
+            several, () if lab is not None else targets, sheet, header, text, options
+        )
         late: list[str] = []
         if lab is not None:
             reading, late = joined(reading, table_of(lab, targets, None, None, (), options), *spans)
@@ -171,7 +177,7 @@ def analyze(
                 own = replace(intake, reading=reading.take(np.arange(len(used))[::-1]))
                 used = used[::-1]
             subset = None if shares is None else labelled_split(structure, used, shares, seed)
-            return _fit_and_judge(fitted, own, structure, subset, caller, file, spans)
+            return _fit_and_judge(fitted, own, structure, subset, caller, paths, spans)
 
         first = partial(run, rows.structure(column, ordered, independent, asked=group is not None))
         earlier = (partial(run, structure) for structure in rows.as_first_released())
@@ -201,7 +207,7 @@ def _spans(lab: Any, window: Any, dead_time: Any, has_lags: bool) -> tuple[float
     return seconds, seconds_in(dead_time or 0, "dead_time")
 
 
-def _checkpoint(estimator: Any, stated: Any, folder: Path | None, file: Path | None) -> Path | None:
+def _checkpoint(estimator: Any, stated: Any, folder: Path | None, paths: list[Path]) -> Path | None:
     """Gives a sweep the checkpoint that lasts until it has finished."""
     if not isinstance(estimator, NetSweep):
         if stated is not None:
@@ -212,7 +218,7 @@ def _checkpoint(estimator: Any, stated: Any, folder: Path | None, file: Path | N
     path = estimator.checkpoint = Path(folder or "", CHECKPOINT) if stated is None else Path(stated)
     if folder and path.resolve() in [(folder / name).resolve() for name in RESULTS]:
         raise ValueError(f"{path} is one of the results. Give the checkpoint another name.")
-    files.check_free(path, True, *([file] if file else []))
+    files.check_free(path, True, *paths)
     return path
 
 
@@ -232,8 +238,13 @@ def _names(given: Any) -> list[str]:
 
 def _as_typed(given: dict[str, Any]) -> str:
     defaults = {name: p.default for name, p in inspect.signature(analyze).parameters.items()}
-    data = given["data"]
-    words = [repr(os.fspath(data)) if isinstance(data, str | os.PathLike) else "table"]
+
+    def typed(data: Any) -> str:
+        if isinstance(data, list | tuple):
+            return f"[{', '.join(map(typed, data))}]"
+        return repr(os.fspath(data)) if isinstance(data, str | os.PathLike) else "table"
+
+    words = [typed(given["data"])]
     words += [
         f"{name}={given[name]!r}"
         for name in list(defaults)[1:]
@@ -278,7 +289,7 @@ def _fit_and_judge(
     structure: Structure,
     subset: AnyArray | None,
     caller: Caller,
-    file: Path | None,
+    paths: list[Path],
     spans: tuple[float, float],
 ) -> Analysis:
     table, estimator = intake.reading.table, fitted.estimator
@@ -291,6 +302,6 @@ def _fit_and_judge(
         schema=replace(fitted.model_.schema, window=spans[0], dead_time=spans[1]),
         rows=replace(fitted.model_.training, ids=intake.reading.rows[fitted.used_]),
         verdicts={each.target: each.verdict for each in judgements},
-        source=files.sha256(file) if file else None,
+        source=" ".join(map(files.sha256, paths)) or None,
     )
-    return Analysis(fitted, intake, structure, judgements, split, caller, file)
+    return Analysis(fitted, intake, structure, judgements, split, caller, paths)

@@ -11,6 +11,7 @@ from manyfit.data.names import DERIVED, is_numeric, levels_of, plain
 from manyfit.data.sequence import runs_of
 from manyfit.data.times import clock_of, stamps_in
 
+ROW_NUMBER, MOSTLY_EMPTY = "a row number", "mostly empty"
 _RUN = r"run|batch|lot|trial|exp|experiment|campaign|charge|series|group|specimen"
 _NUMBER = r"no|nr|num|number|id|code|#"
 _RUN_NAME = re.compile(rf"({_RUN})([ _.-]*({_NUMBER})\.?)?")
@@ -56,6 +57,18 @@ def names_runs(name: str, column: pd.Series) -> bool:
     return bool((is_id and distinct > 4) or is_label) and distinct < 0.9 * len(column)
 
 
+def run_column(table: pd.DataFrame, apart: list[str]) -> str | None:
+    """The column that names the fewest runs, since their finer parts belong together too."""
+    counts = {
+        name: int(runs_of(column).max()) + 1
+        for name, column in table.items()
+        if name not in apart and names_runs(name, column)
+    }
+    counts = {name: count for name, count in counts.items() if count > 1}
+    # Two runs are too few to judge by, so they count only if no column names more.
+    return min(counts, key=lambda name: (counts[name] < 3, counts[name]), default=None)
+
+
 def unfit_inputs(table: pd.DataFrame) -> dict[str, str]:
     """The columns that by themselves are no inputs, and why."""
     clock, columns = clock_of(table), pd.DataFrame(table).items()  # without attrs to copy
@@ -86,10 +99,10 @@ def _unfit(name: str, column: pd.Series) -> str | None:
         is_in_order = (np.diff(values) > 0).all() or (np.diff(values) < 0).all()
         is_measured = unit_in(name) or re.search("time|day|hour|min|age|cycle|pass", words)
         if _COUNTER_NAME.fullmatch(words) and (is_in_order or values.min() in (0, 1)):
-            return "a row number"
+            return ROW_NUMBER
         if is_in_order and values.min() in (0, 1) and not is_measured:
-            return "a row number"
-    return "mostly empty" if len(values) < len(column) / 2 else None
+            return ROW_NUMBER
+    return MOSTLY_EMPTY if len(values) < len(column) / 2 else None
 
 
 def restating(inputs: pd.DataFrame, target: pd.Series) -> dict[str, str]:

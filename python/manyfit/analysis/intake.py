@@ -3,17 +3,19 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from manyfit.analysis.inputs import names_runs, restating, unfit_inputs
+from manyfit.analysis.inputs import MOSTLY_EMPTY, ROW_NUMBER, names_runs, restating, unfit_inputs
 from manyfit.data.columns import missing_codes
-from manyfit.data.names import find_columns, is_numeric
+from manyfit.data.names import find_columns, is_numeric, matches
 from manyfit.data.sequence import time_order
 from manyfit.data.streams import sample_rows
 from manyfit.data.times import clock_of
+from manyfit.tables.appending import appended
 from manyfit.tables.historian import widened
 from manyfit.tables.read import read
 from manyfit.tables.reading import Reading, from_frame
@@ -41,6 +43,37 @@ def table_of(
     if not hasattr(data, "columns") or sheet is not None or header is not None:
         raise ValueError("data must be a path, or a DataFrame with no options for files.")
     return widened(from_frame(data, options["missing"], text), missing_codes(options["missing"]))
+
+
+def tables_of(
+    several: Sequence[Any],
+    wanted: Sequence[str],
+    sheet: Any,
+    header: int | None,
+    text: Sequence[str],
+    options: dict[str, Any],
+) -> Reading:
+    """One after the other. `sheet` and `header` hold for the files with the first one's suffix."""
+    paths = [Path(each).resolve() for each in several if isinstance(each, str | os.PathLike)]
+    if not several or len(set(paths)) < len(paths):
+        raise ValueError("data must be a table, or a list of different ones.")
+    found = table_of(several[0], wanted, sheet, header, text, options)
+    if len(several) == 1:
+        return found
+    counters = [name for name, why in unfit_inputs(found.table).items() if why == ROW_NUMBER]
+    levels = [name for name, column in found.table.items() if column.dtype == "str"]
+    for data in several[1:]:
+        is_alike = Path(str(data)).suffix == Path(str(several[0])).suffix
+        read_as = partial(
+            table_of, data, wanted, sheet if is_alike else None, header if is_alike else None
+        )
+        later = read_as((), options)
+        # Levels such as 1 and 2 look like numbers in a file that has no others.
+        own = (matches(name, list(later.table.columns), partly=False) for name in levels)
+        if as_text := [name for names in own for name in names if later.table[name].dtype != "str"]:
+            later = read_as(as_text, options)
+        found = appended(found, later, counters)
+    return found
 
 
 def oldest_first(reading: Reading, by_time: bool) -> Reading:
@@ -89,6 +122,14 @@ def take_in(
         found.left_out |= {name: "a lab result" for name in candidates if name in late}
         found.left_out |= {name: "names the run" for name in candidates if name == group}
     found.inputs = [name for name in candidates if name not in found.left_out]
+    sparse = [name for name, why in found.left_out.items() if why == MOSTLY_EMPTY]
+    for name in filter(
+        reading.absent.__contains__, [*found.targets, *found.inputs, *sparse, group]
+    ):
+        raise ValueError(
+            f"{reading.absent[str(name)]} has no column {name!r}. Add it there, or leave it out "
+            "(`exclude=`)."
+        )
     if not found.inputs:
         raise ValueError(
             f"No column is left as an input: {found.left_out}. Name some with `inputs=`."

@@ -62,7 +62,7 @@ def _effects(model: Model, effects: Effects, target: str) -> Iterator[dict[str, 
 
 def render(analysis: Analysis) -> str:
     model, facts, trained = analysis.model, analysis.facts(), analysis.estimator.estimator_
-    row_name = "Row in the file" if analysis.file else "Row"
+    row_name = "Row in the file" if analysis.paths else "Row"
     movable = [c.name for c in model.schema.inputs if c.low != c.high]
     effects = effect_curves(model, inputs=movable) if movable else None
     sections: list[dict[str, Any]] = []

@@ -55,7 +55,7 @@ class Analysis:
     judgements: list[Judgement]
     split: str
     caller: Caller
-    file: Path | None
+    paths: list[Path]  # of the data
 
     @property
     def model(self) -> Model:
@@ -135,7 +135,7 @@ class Analysis:
 
     def save(self, folder: str | os.PathLike[str], force: bool = False) -> None:
         """Write model.json, runs.csv and report.html. Only `force` replaces an earlier result."""
-        with claimed(folder := Path(folder), force, self.file):
+        with claimed(folder := Path(folder), force, *self.paths):
             self.write(folder)
 
     def write(self, folder: Path) -> None:

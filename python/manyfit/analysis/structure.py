@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from manyfit import backends
-from manyfit.analysis.inputs import names_runs
 from manyfit.analysis.intake import Intake
 from manyfit.arrays import Bools, Floats, Ints
 from manyfit.data.dataset import Dataset
@@ -30,18 +29,6 @@ class Structure:
     @property
     def groups(self) -> Ints | None:
         return self.units.group if self.is_stated else None
-
-
-def run_column(table: pd.DataFrame, apart: list[str]) -> str | None:
-    """The column that names the fewest runs, since their finer parts belong together too."""
-    counts = {
-        name: int(runs_of(column).max()) + 1
-        for name, column in table.items()
-        if name not in apart and names_runs(name, column)
-    }
-    counts = {name: count for name, count in counts.items() if count > 1}
-    # Two runs are too few to judge by, so they count only if no column names more.
-    return min(counts, key=lambda name: (counts[name] < 3, counts[name]), default=None)
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,8 +13,9 @@ import click
 from manyfit import __version__
 from manyfit.cli import printing
 from manyfit.cli.info import info
+from manyfit.cli.planning import optimize, suggest
 from manyfit.cli.training import fit, sweep
-from manyfit.cli.using import export, optimize, predict
+from manyfit.cli.using import check, export, predict
 
 
 class _Commands(click.Group):
@@ -55,7 +56,7 @@ def main() -> None:
     """
 
 
-for command in (fit, sweep, predict, optimize, export, info):
+for command in (fit, sweep, predict, optimize, suggest, check, export, info):
     main.add_command(command)
 
 

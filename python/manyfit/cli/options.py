@@ -16,7 +16,7 @@ MODEL = click.Path(exists=True, path_type=Path)
 _MOST_ARCHITECTURES = 100_000
 
 
-def _all(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
+def combined(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
     def decorate(command: F) -> F:
         for decorator in reversed(decorators):
             command = decorator(command)
@@ -38,7 +38,8 @@ def _bounds(context: object, option: object, texts: tuple[str, ...]) -> Any:
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 force = click.option("--force", is_flag=True, help="Replace an existing result.")
 
-reading = _all(
+READING = ("sheet", "missing", "decimal", "separator", "header", "text", "encoding")
+reading = combined(
     click.option(
         "--sheet",
         metavar="NAME",
@@ -54,8 +55,8 @@ reading = _all(
     click.option("--encoding", metavar="NAME", help="Of a text file, such as cp1250."),
 )
 
-modelling = _all(
-    click.argument("file", type=FILE),
+modelling = combined(
+    click.argument("files", metavar="FILE...", type=FILE, nargs=-1, required=True),
     click.option("--target", required=True, multiple=True, metavar="COLS", help="What to predict."),
     click.option("--inputs", multiple=True, metavar="COLS", help="Default: all that are safe."),
     click.option("--exclude", multiple=True, metavar="COLS", help="Not to be used as inputs."),

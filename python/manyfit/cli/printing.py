@@ -6,13 +6,14 @@ import math
 import re
 import sys
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import click
 
-from manyfit import words
+from manyfit import files, words
 
-_ALIASES = {"stay_in_data=False": "--extrapolate"}
+_ALIASES = {"stay_in_data=False": "--extrapolate", "steps=": "--step", "allowed=": "--allow"}
 
 
 def as_flags(text: str) -> str:
@@ -47,7 +48,7 @@ def labelled(lines: Iterable[tuple[str, str]]) -> None:
 
 
 def table(frame: Any, index: bool = False) -> None:
-    echo(frame.to_string(index=index, float_format="{:.5g}".format, na_rep=""))
+    echo(words.tabulated(frame, index))
 
 
 def _strict(value: Any) -> Any:
@@ -72,10 +73,31 @@ def _as_text(value: object) -> object:
     return f"'{value}" if is_formula else value
 
 
-def inert(table: Any) -> Any:
+def _inert(table: Any) -> Any:
     """For CSV: an apostrophe keeps a spreadsheet from running text that looks like a formula."""
     table = table.rename(columns=_as_text)
     for i, dtype in enumerate(table.dtypes):
         if dtype.kind not in "biufM":
             table.isetitem(i, table.iloc[:, i].map(_as_text))
     return table
+
+
+def rows(frame: Any, out: Path | None, is_json: bool) -> None:
+    """A table for another program: into a file, or else to the screen as CSV or JSON."""
+    if not out and is_json:
+        as_json(frame.to_dict("records"))
+    elif not out:
+        _inert(frame).to_csv(sys.stdout, index=False, lineterminator="\n")
+    else:
+        with files.replacing(out) as file:
+            if out.suffix.lower() != ".xlsx":
+                _inert(frame).to_csv(file, index=False, encoding="utf-8-sig")
+                return
+            as_text = {
+                "strings_to_formulas": False,
+                "strings_to_urls": False,
+                "remove_timezone": True,
+            }
+            frame.to_excel(
+                file, index=False, engine="xlsxwriter", engine_kwargs={"options": as_text}
+            )

@@ -18,11 +18,12 @@ def fit(**given: Any) -> None:
     """Fit the default model, and say what it is worth.
 
     COLS is a name, or names with commas between. Case does not matter, and a part of a name will
-    do if only one column has it.
+    do if only one column has it. Several files with the same columns are one table.
 
     \b
     Examples:
       manyfit fit data.xlsx --target yield --out model
+      manyfit fit data.xlsx next.csv --target yield --out model --force
       manyfit fit drying.csv --target mass --group run --out model
       manyfit fit column.csv --target butane --lags 8 --delay 8 --out sensor
     """
@@ -106,7 +107,9 @@ def sweep(
         _analyze(estimator=search, **given)
 
 
-def _analyze(file: Path, target: tuple[str, ...], out: Path, as_json: bool, **given: Any) -> None:
+def _analyze(
+    files: tuple[Path, ...], target: tuple[str, ...], out: Path, as_json: bool, **given: Any
+) -> None:
     import pandas as pd
 
     from manyfit.analysis.analyze import analyze
@@ -122,7 +125,7 @@ def _analyze(file: Path, target: tuple[str, ...], out: Path, as_json: bool, **gi
     caller = Caller(
         shlex.join(["manyfit", *click.get_current_context().meta["words"]]), printing.as_flags
     )
-    facts = analyze(file, target, out=out, verbose=not as_json, caller=caller, **given).facts()
+    facts = analyze(files, target, out=out, verbose=not as_json, caller=caller, **given).facts()
     if as_json:
         return printing.as_json(facts | {"out": str(out)})
     printing.labelled(lines(facts))

@@ -1,4 +1,4 @@
-"""manyfit predict, optimize and export: the commands that use a fitted model."""
+"""manyfit predict, check and export: the commands that apply a fitted model."""
 
 import sys
 from pathlib import Path
@@ -13,7 +13,9 @@ from manyfit.cli import options, printing
 @click.argument("model", metavar="DIR", type=options.MODEL)
 @click.argument("file", type=options.FILE)
 @click.option("--coverage", default=0.9, show_default=True, help="Of the intervals.")
-@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="Write the CSV here.")
+@click.option(
+    "--out", type=click.Path(dir_okay=False, path_type=Path), help="Write a .csv or .xlsx file."
+)
 @options.reading
 @options.force
 @options.as_json
@@ -43,6 +45,8 @@ def predict(
     if out:
         files.check_free(out, force, file, model, model / "model.json")
     fitted = load_model(model)
+    if out:
+        fitted.check_not_its_data(out)
     reading = read_cases(file, fitted.schema, **given)
     table, found = reading.table, fitted.predict_table(reading.table, coverage)
     for note in (*reading.notes, *found.attrs["notes"]):
@@ -54,80 +58,46 @@ def predict(
     )
     found.columns = pd.Index([f"{name} #2" if name in table else name for name in found.columns])
     found = pd.concat([table.convert_dtypes(), found], axis=1)  # 3, not 3.0
-    if as_json and not out:
-        printing.as_json(found.to_dict("records"))
-    elif out:
-        with files.replacing(out) as written:
-            printing.inert(found).to_csv(written, index=False, encoding="utf-8-sig")
-    else:
-        printing.inert(found).to_csv(sys.stdout, index=False, lineterminator="\n")
+    printing.rows(found, out, as_json)
 
 
 @click.command()
 @click.argument("model", metavar="DIR", type=options.MODEL)
-@click.option("--maximize", "--maximise", multiple=True, metavar="TARGET")
-@click.option("--minimize", "--minimise", multiple=True, metavar="TARGET")
-@click.option(
-    "--target",
-    multiple=True,
-    callback=options.assignments,
-    metavar="TARGET=VALUE",
-    help="Hit a value, or a range LOW:HIGH.",
-)
-@click.option(
-    "--bound",
-    multiple=True,
-    callback=options.assignments,
-    metavar="INPUT=LOW:HIGH",
-    help="Default: the training range.",
-)
-@click.option("--fix", multiple=True, callback=options.assignments, metavar="INPUT=VALUE")
-@click.option("--extrapolate", is_flag=True, help="Allow settings with no data near them.")
-@click.option("--coverage", default=0.9, show_default=True, help="Of the interval.")
+@click.argument("file", type=options.FILE)
+@click.option("--group", metavar="COL", help="Names each row's run. Default: judge from the file.")
+@click.option("--coverage", default=0.9, show_default=True, help="Of the intervals.")
+@options.reading
 @options.as_json
-def optimize(model: Path, **given: Any) -> None:
-    """Find the best settings, where there are data.
+def check(
+    model: Path, file: Path, group: str | None, coverage: float, as_json: bool, **given: Any
+) -> None:
+    """Say whether the model still holds on new measurements.
+
+    The exit status is 0 only if it does.
 
     \b
-    Examples:
-      manyfit optimize model --maximize yield
-      manyfit optimize model --target moisture=3 --minimize energy --fix feed=40
+    Example:
+      manyfit check model month2.csv
     """
     import manyfit
+    from manyfit.analysis.inputs import run_column
     from manyfit.data.names import find_column
+    from manyfit.data.sequence import runs_of
+    from manyfit.tables.read import read_cases
 
     fitted = manyfit.load_model(model)
-    inputs, outputs = [column.name for column in fitted.schema.inputs], fitted.schema.output_names
-    stated = dict.fromkeys(given["maximize"], "max") | dict.fromkeys(given["minimize"], "min")
-    goals, bounds, fixed = (
-        {find_column(name, names): value for name, value in values.items()}
-        for values, names in (
-            (stated | given["target"], outputs),
-            (given["bound"], inputs),
-            (given["fix"], inputs),
-        )
-    )
-    if not goals:
-        raise ValueError(f"Give --maximize, --minimize or --target for one of {outputs}.")
-    choices = {"stay_in_data": not given["extrapolate"], "coverage": given["coverage"]}
-    best = manyfit.optimize(fitted, goals, bounds=bounds, fixed=fixed, **choices)
-    nearest, warnings = (
-        best.nearest.reset_index(allow_duplicates=True),
-        list(map(printing.as_flags, best.warnings)),
-    )
-    if given["as_json"]:
-        tables = {name: getattr(best, name).to_dict("index") for name in ("predicted", "window")}
-        found = {"settings": best.settings.to_dict(), **tables, "outside_data": best.outside_data}
-        return printing.as_json(
-            found | {"nearest": nearest.to_dict("records"), "warnings": warnings}
-        )
-    printing.labelled(("Warning", text) for text in warnings)
-    printing.echo("Best settings, and a window in which all may move with little loss:")
-    printing.table(best.settings.to_frame("setting").join(best.window), index=True)
-    printing.echo(f"\nPrediction, with its {given['coverage']:.0%} interval:")
-    printing.table(best.predicted.drop(columns="goal_met"), index=True)
-    printing.echo("\nThe nearest real rows:")
-    printing.table(nearest)
+    reading = read_cases(file, fitted.schema, measured=True, **given)
+    table, used = reading.table, [*fitted.schema.sources, *fitted.schema.output_names]
+    column = find_column(group, table.columns) if group else run_column(table, used)
+    groups = None if column is None else runs_of(table[column])
+    found = manyfit.check(fitted, table.set_axis(reading.rows), groups=groups, coverage=coverage)
+    found.notes.extend(map(printing.as_flags, reading.notes))
+    if as_json:
+        tables = {name: getattr(found, name).to_dict("index") for name in ("scores", "moved")}
+        printing.as_json(vars(found) | tables)
+    else:
+        printing.echo(str(found))
+    sys.exit(0 if found.holds else 1)
 
 
 @click.command()

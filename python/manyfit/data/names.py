@@ -99,6 +99,13 @@ def find_column(name: str, columns: Sequence[str], partly: bool = True) -> str:
     return found[0]
 
 
+def find_position(column: Hashable, names: Sequence[str], what: str = "input") -> int:
+    """As `position`, but a name need only match."""
+    if isinstance(column, str) and matches(column, names):
+        return names.index(find_column(column, names))
+    return position(column, names, what)
+
+
 def find_columns(lists: Sequence[str], columns: Sequence[str]) -> list[str]:
     """Each of `lists` is a name, or names with commas between."""
     names = [

@@ -8,27 +8,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from manyfit.arrays import Bools, Floats
+from manyfit.arrays import Bools, Floats, Ints
 from manyfit.data.checks import as_floats, as_frame, names_of, require_finite, unwrapped
 from manyfit.data.columns import Column, as_numbers, check_prefixes, stated_units, with_ranges
 from manyfit.data.names import find_column, levels_of, numbered, plain, position
+from manyfit.data.relations import LEEWAY, Relation, find_relations
 from manyfit.data.sequence import averaged, past_values, time_order
 from manyfit.data.times import clock_of
 from manyfit.options import check_choice
-
-_EXACT = 5e-7  # Less than this share of a column's range is rounding.
-
-
-class Relation(NamedTuple):
-    """In every training row, these inputs times their factors sum to the total."""
-
-    names: tuple[str, ...]
-    factors: tuple[float, ...]
-    total: float
-
-    def __str__(self) -> str:
-        terms = (f"{f:+.6g} × {name}" for name, f in zip(self.names, self.factors, strict=True))
-        return f"{' '.join(terms).replace('+1 × ', '+ ').lstrip('+ ')} = {self.total:.6g}"
 
 
 class Prepared(NamedTuple):
@@ -80,7 +67,7 @@ class Schema:
         x = inputs[[c.name for c in numeric]].to_numpy(np.float64) if is_table else inputs
         found = with_ranges([*numeric, *self.outputs], np.hstack([x, y]))
         free = [i for i, c in enumerate(found[: len(numeric)]) if c.low != c.high and not c.lag]
-        relations, rest = _relations([found[i].name for i in free], x[:, free]), iter(found)
+        relations, rest = find_relations([found[i].name for i in free], x[:, free]), iter(found)
         ins = [
             c.with_levels(inputs[c.name]) if c.kind == "levels" else next(rest) for c in self.inputs
         ]
@@ -113,6 +100,32 @@ class Schema:
     def levels(self) -> dict[str, tuple[str, ...]]:
         return {column.name: column.levels for column in self.inputs if column.kind == "levels"}
 
+    @cached_property
+    def flags(self) -> dict[str, Ints]:
+        """The positions of each text input's features."""
+        return {name: np.array(self.positions(name)) for name in self.levels}
+
+    @cached_property
+    def relation_matrix(self) -> tuple[Floats, Floats, Floats]:
+        """The factors, (relations, features), the totals, and by how much a row may miss them."""
+        factors = np.zeros((len(self.relations), len(self.features)))
+        for row, relation in zip(factors, self.relations, strict=True):
+            row[[self.positions(name)[0] for name in relation.names]] = relation.factors
+        span = np.array([(c.high or 0) - (c.low or 0) for c in self.features])
+        totals = np.array([relation.total for relation in self.relations])
+        return factors, totals, LEEWAY * np.abs(factors * span).max(axis=1)
+
+    def breaks_relations(self, x: Floats) -> Bools:
+        factors, totals, leeway = self.relation_matrix
+        return np.asarray((np.abs(x @ factors.T - totals) > leeway).any(axis=1))
+
+    def decode(self, x: Floats) -> pd.DataFrame:
+        """Features as a table of the inputs, with levels by name."""
+        columns: dict[str, Any] = dict(zip(self.feature_names, x.T, strict=True))
+        for name, own in self.flags.items():
+            columns[name] = np.array(self.levels[name], object)[x[:, own].argmax(axis=1)]
+        return pd.DataFrame({column.name: columns[column.name] for column in self.inputs})
+
     def positions(self, name: Any) -> list[int]:
         """Of an input's features: its own, or a flag for each of its levels."""
         flags = [f"{name}={level}" for level in self.levels.get(name, ())]
@@ -123,13 +136,17 @@ class Schema:
         found: dict[int, Any] = {}
         for name, value in values.items():
             if levels := self.levels.get(name):
-                column = next(column for column in self.inputs if column.name == name)
-                code = column.level_codes(pd.Series([value]))[0]
-                level = levels[code] if code >= 0 else check_choice(name, value, levels)
+                level = self.level(name, value)
                 found |= zip(self.positions(name), (float(v == level) for v in levels), strict=True)
             else:
                 found[position(name, self.feature_names)] = value
         return found
+
+    def level(self, name: str, value: Any) -> str:
+        """The level of a text input that a user means."""
+        column = next(column for column in self.inputs if column.name == name)
+        code = column.level_codes(pd.Series([value]))[0]
+        return column.levels[code] if code >= 0 else check_choice(name, value, column.levels)
 
     def encode(self, X: Any) -> Floats:
         """The features, (rows, features). A row that cannot be predicted holds NaN."""
@@ -254,28 +271,3 @@ class Schema:
         ]
         found.insert(0, "role", ["input"] * len(self.inputs) + ["output"] * len(self.outputs))
         return found.assign(levels=found["levels"].map(", ".join))
-
-
-def _relations(names: list[str], x: Floats) -> tuple[Relation, ...]:
-    """The exact linear relations among columns that vary. Too few rows would show false ones."""
-    x = x[~np.isnan(x).any(axis=1)]
-    if not 1 < x.shape[1] < len(x) - 1 or not (scale := np.ptp(x, axis=0)).all():
-        return ()
-    centred = (x - x.mean(axis=0)) / scale
-    spreads, directions = np.linalg.eigh(centred.T @ centred / len(x))
-    basis = directions.T[spreads < _EXACT**2]
-    if not len(basis) or len(np.unique(x, axis=0)) <= x.shape[1] + 1:
-        return ()
-    for k in range(len(basis)):  # Gauss–Jordan, so that each relation names few inputs
-        pivot = np.abs(basis[k]).argmax()
-        row = basis[k] / basis[k, pivot]
-        basis -= np.outer(basis[:, pivot], row)
-        basis[k] = row
-    found = []
-    for row in basis:
-        own = np.flatnonzero(np.abs(row) > _EXACT)
-        factors = row[own] / scale[own] / (row[own[0]] / scale[own[0]])
-        total = float(x[:, own].mean(axis=0) @ factors)
-        total = total if abs(total) > _EXACT * scale[own[0]] else 0.0
-        found.append(Relation(tuple(names[i] for i in own), tuple(factors.tolist()), total))
-    return tuple(found)

@@ -28,6 +28,5 @@ def export(model: Any, path: str | os.PathLike[str]) -> None:
     if path.suffix.lower() not in _RENDERERS:
         raise ValueError(f"The suffix of {path.name} must be one of {list(_RENDERERS)}.")
     model = as_model(model)
-    if model.source and path.is_file() and files.sha256(path) == model.source:
-        raise ValueError(f"{path} is the model's own data, and is never overwritten.")
+    model.check_not_its_data(path)
     files.write(path, _RENDERERS[path.suffix.lower()](program_of(model), path.stem))

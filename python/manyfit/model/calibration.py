@@ -73,17 +73,16 @@ class Calibration:
         rows = np.repeat(np.arange(len(y)), np.ceil(count).astype(int))
         return score_table(y, mean, count) | rmse_ranges((y - mean)[rows], unit[rows], False)
 
-    def interval(
-        self, rows: Dataset, x: Floats, predicted: Floats, variance: Floats, coverage: float
-    ) -> tuple[Floats, Floats]:
-        """Each (new rows, outputs), given the training rows and the networks' variance at the
-        new."""
+    def factors(self, rows: Dataset, coverages: Floats) -> Floats:
+        """The widths that intervals reach, (coverages, outputs), given the training rows."""
         below, above = self._widths(rows.x, self.mean, self.variance)
         errors = rows.y - self.mean
         scores = np.abs(errors) / np.where(errors < 0, below, above)
-        factors = [self._factor(own, output, coverage) for output, own in enumerate(scores.T)]
-        below, above = self._widths(x, predicted, np.maximum(variance - self.usual_variance, 0))
-        return predicted - factors * below, predicted + factors * above
+        return np.column_stack([self._factors(own, o, coverages) for o, own in enumerate(scores.T)])
+
+    def widths(self, x: Floats, predicted: Floats, variance: Floats) -> tuple[Floats, Floats]:
+        """Of new rows, given the networks' variance there."""
+        return self._widths(x, predicted, np.maximum(variance - self.usual_variance, 0))
 
     def _widths(self, x: Floats, predicted: Floats, variance: Floats) -> tuple[Floats, Floats]:
         """Downwards and upwards."""
@@ -96,23 +95,23 @@ class Calibration:
         width = np.sqrt(floor**2 + variance)
         return width / lean, width * lean
 
-    def _factor(self, scores: Floats, output: int, coverage: float) -> float:
+    def _factors(self, scores: Floats, output: int, coverages: Floats) -> Floats:
         if not len(rows := np.flatnonzero(~np.isnan(scores))):
-            return np.inf
+            return np.full(len(coverages), np.inf)
         if self.time is not None:
             rows = rows[np.argsort(self.time[rows], kind="stable")]
         scores, count = scores[rows], self.count[rows]
         # A new row, or a whole new run, is one more among the independent units.
         units = int(self.unit[rows, output].max()) + 1
         reach = units / (units + 1)
-        if coverage < reach:
-            # In time, errors come in spells, and the next may be as bad as the worst so far.
-            spells = 1 if self.time is None else np.clip(len(scores) // _SPELL_ROWS, 1, 5)
-            parts = np.array_split(np.arange(len(scores)), spells)
-            quantile = partial(np.quantile, q=coverage / reach, method="inverted_cdf")
-            return float(max(quantile(scores[part], weights=count[part]) for part in parts))
-        from scipy.special import stdtrit
+        # In time, errors come in spells, and the next may be as bad as the worst so far.
+        spells = 1 if self.time is None else np.clip(len(scores) // _SPELL_ROWS, 1, 5)
+        parts = np.array_split(np.arange(len(scores)), spells)
+        quantile = partial(np.quantile, q=np.minimum(coverages / reach, 1), method="inverted_cdf")
+        found = np.max([quantile(scores[part], weights=count[part]) for part in parts], axis=0)
+        if (far := coverages >= reach).any():
+            from scipy.special import stdtrit
 
-        # Too few units to see that far into the tail: Student's t extends the largest score.
-        wanted, seen = stdtrit(units, (1 + np.array([coverage, reach])) / 2)
-        return float(scores.max() * wanted / seen)
+            # Too few units to see that far into the tail: Student's t extends the largest score.
+            found[far] *= stdtrit(units, (1 + coverages[far]) / 2) / stdtrit(units, (1 + reach) / 2)
+        return np.asarray(found)

@@ -1,32 +1,97 @@
 """Where there are data."""
 
+from functools import cached_property
+
 import numpy as np
 
 from manyfit.arrays import Bools, Floats, Ints
+from manyfit.data.schema import Schema
 from manyfit.data.streams import sample_rows
 from manyfit.model.neighbours import Neighbours
 
 # The edge is the smaller of these multiples of quantiles of the training rows' own distances to a
 # neighbour. The second keeps a few lone rows from making every empty corner look near.
 _QUANTILES, _MULTIPLES = (0.95, 0.85), (1.25, 2.0)
-_MARGIN = 0.05  # of a column's range, beyond its ends
+_MARGIN = 0.05  # of a column's range beyond its ends, and of the radius beyond the furthest row
 _MOST_PROBES = 2000
 
 
 class Domain:
-    """A row is outside if it is past a column's range, or farther from every training row than
-    training rows are from each other. Distances are Mahalanobis distances, so that breaking a
-    correlation between inputs counts as far.
+    """A row is outside if it is past a column's range, or breaks a relation, or is further from the
+    centre than every training row, or further from each of them than they are from each other.
+
+    Text inputs are judged one at a time with the numbers, so a level counts where it was tried, and
+    new combinations of such levels are inside. `untried` names them.
     """
 
-    def __init__(self, x: Floats, group: Ints | None = None) -> None:
-        rows, inputs = x.shape
-        self.low, self.high = x.min(axis=0), x.max(axis=0)
-        span = self.high - self.low
+    def __init__(self, schema: Schema, x: Floats, group: Ints | None = None) -> None:
+        self._schema, self._x = schema, x
+        self._low, self._high = x.min(axis=0), x.max(axis=0)
+        span = self._high - self._low
         # The next row of the same process passes an end by about one gap between rows.
-        self._margin = span * (_MARGIN + 1 / rows) + 1e-12 * np.abs(self.low)
-        self._unit = np.where(span > 0, span, np.inf)
-        centred = (x - x.mean(axis=0)) / self._unit
+        self._margin = np.maximum(span * (_MARGIN + 1 / len(x)) + 1e-12 * np.abs(self._low), 1e-150)
+        graded = ((self._low < x) & (x < self._high)).any(axis=0)  # no flag, and not two-valued
+        self._centre, self._per_deviation = x.mean(axis=0), np.zeros(len(span))
+        if graded.sum() > 1:
+            self._per_deviation[graded] = (
+                1 / (x[:, graded] / span[graded]).std(axis=0) / span[graded]
+            )
+        self._radius = (1 + _MARGIN) * self._from_centre(x).max() or 1
+        flags = list(schema.flags.values())
+        numbers = np.arange(x.shape[1] - sum(map(len, flags)))
+        self._views = [_View(x, np.r_[numbers, own]) for own in flags] or [_View(x, numbers)]
+        probes = np.unique(x, axis=0, return_index=True)[1] if group is None else np.arange(len(x))
+        probes = probes[sample_rows(len(probes), _MOST_PROBES)]
+        gaps = np.max([view.gaps(probes, group) for view in self._views], axis=0)
+        self._edge = max(float((np.quantile(gaps, _QUANTILES) * _MULTIPLES).min()), 1e-9)
+
+    def outside(self, x: Floats) -> Bools:
+        return np.asarray((self.remoteness(x) > 1).any(axis=1) | self._schema.breaks_relations(x))
+
+    def remoteness(self, x: Floats) -> Floats:
+        """(rows, 3): past the ranges, from the centre and from the nearest row. 1 is the edge."""
+        x = np.where(np.isnan(x), 1e150, x)  # A row that cannot be placed is outside.
+        past = (np.maximum(self._low - x, x - self._high) / self._margin).max(axis=1)
+        nearest = np.max([view.distance(x) for view in self._views], axis=0)
+        return np.column_stack([past, self._from_centre(x) / self._radius, nearest / self._edge])
+
+    def nearest(self, x: Floats, count: int) -> Ints:
+        """The closest training rows to one row, closest first."""
+        whole = self._views[0] if len(self._views) == 1 else _View(self._x, np.arange(len(x)))
+        return whole.closest(x, count)
+
+    def untried(self, x: Floats) -> list[str]:
+        """Per row, a pair of its levels that no training row has together, in words; or ""."""
+        found = [""] * len(x)
+        if len(self._views) > 1:
+            names, held = self._schema.feature_names, np.nan_to_num(x)
+            clashes = (held @ self._never_together) * held
+            for row in np.flatnonzero(clashes.any(axis=1)):
+                first = int(clashes[row].argmax())
+                second = int((self._never_together[first] * held[row]).argmax())
+                found[row] = f"{names[first]} was never tried with {names[second]}"
+        return found
+
+    @cached_property
+    def _never_together(self) -> Floats:
+        own = np.concatenate(list(self._schema.flags.values()))
+        found = np.zeros((self._x.shape[1],) * 2)
+        found[np.ix_(own, own)] = self._x[:, own].T @ self._x[:, own] == 0
+        return found
+
+    def _from_centre(self, x: Floats) -> Floats:
+        offsets = np.clip((x - self._centre) * self._per_deviation, -1e9, 1e9)
+        return np.asarray(np.linalg.norm(offsets, axis=1))
+
+
+class _View:
+    """Mahalanobis distances in some columns, so that breaking a correlation counts as far."""
+
+    def __init__(self, x: Floats, columns: Ints) -> None:
+        own, self._columns = x[:, columns], columns
+        (rows, inputs), span = own.shape, np.ptp(own, axis=0)
+        self._low, self._unit = own.min(axis=0), np.where(span > 0, span, np.inf)
+        centred = (own - own.mean(axis=0)) / self._unit
         deviation = np.where(span > 0, centred.std(axis=0), 1)
         _, singular, axes = np.linalg.svd(centred / deviation, full_matrices=rows < inputs)
         variances = np.pad(singular**2 / rows, (0, inputs - len(singular)))
@@ -34,40 +99,27 @@ class Domain:
         floor = max(1e-3, 2 * (inputs / rows) ** 2)
         self._whiten = axes.T / deviation[:, None] / np.sqrt(variances + floor)
         self._points = self._place(x)
-        self._neighbours = Neighbours(self._points)
-        self.radius = self._edge(group)
+        self._distinct = Neighbours(self._points[np.unique(own, axis=0, return_index=True)[1]])
 
-    def outside(self, x: Floats) -> Bools:
-        return self.remoteness(x) > 1
+    def distance(self, x: Floats) -> Floats:
+        return self._distinct.nearest(self._place(x))
 
-    def remoteness(self, x: Floats) -> Floats:
-        """The distance to the data, in units where 1 is the edge."""
-        x = np.where(np.isnan(x), 1e150, x)  # A row that cannot be placed is outside.
-        past = np.maximum(self.low - x, x - self.high) / np.maximum(self._margin, 1e-150)
-        nearest = self._neighbours.nearest(self._place(x)) / max(self.radius, 1e-9)
-        return np.asarray(np.maximum(past.max(axis=1), nearest))
+    def closest(self, row: Floats, count: int) -> Ints:
+        distances = np.linalg.norm(self._points - self._place(row[None]), axis=1)
+        return np.argsort(distances, kind="stable")[:count]
 
-    def nearest(self, x: Floats, count: int) -> Ints:
-        """The closest training rows to one row, closest first."""
-        return self._neighbours.closest(self._place(x), count)
-
-    def _place(self, x: Floats) -> Floats:
-        return np.asarray(np.clip((x - self.low) / self._unit, -1e9, 1e9) @ self._whiten)
-
-    def _edge(self, group: Ints | None) -> float:
-        """Replicates, and rows of one group, are no independent neighbours."""
+    def gaps(self, rows: Ints, group: Ints | None) -> Floats:
+        """From these rows to a neighbour. Replicates, and rows of one group, are none."""
+        if len(self._distinct.points) == 1:
+            return np.zeros(len(rows))
+        found = self._distinct.nearest(self._points[rows], 2)
         if group is not None and group.min() < group.max():
             fold = np.unique(group, return_inverse=True)[1] % 10
-            pairs = [(self._points[fold == k], self._points[fold != k]) for k in np.unique(fold)]
-            parts = [Neighbours(rest).nearest(_some(own, len(pairs))) for own, rest in pairs]
-            distances = np.concatenate(parts)
-        else:
-            distinct = np.unique(self._points, axis=0)
-            if len(distinct) == 1:
-                return 0.0
-            distances = Neighbours(distinct).nearest(_some(distinct), 2)
-        return float((np.quantile(distances, _QUANTILES) * _MULTIPLES).min())
+            for k in np.unique(fold[rows]):
+                own, others = fold[rows] == k, Neighbours(self._points[fold != k])
+                found[own] = np.maximum(found[own], others.nearest(self._points[rows[own]]))
+        return found
 
-
-def _some(points: Floats, parts: int = 1) -> Floats:
-    return points[sample_rows(len(points), _MOST_PROBES // parts)]
+    def _place(self, x: Floats) -> Floats:
+        scaled = (x[:, self._columns] - self._low) / self._unit
+        return np.asarray(np.clip(scaled, -1e9, 1e9) @ self._whiten)

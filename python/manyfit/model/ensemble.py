@@ -110,15 +110,13 @@ class Ensemble:
 
     def spread(self, x: Floats, backend: Backend) -> tuple[Floats, Floats]:
         """The prediction and the networks' variance about it, each (rows, outputs)."""
-        mean = self.predict(x, backend)
-        variance = np.zeros_like(mean)
+        mean, variance = np.empty((2, len(x), self.shares.shape[1]))
+        shares = self.network_shares[:, None]
 
         def work(rows: slice) -> None:
-            for stack, share in zip(self.stacks, self.shares, strict=True):
-                each = stack.predict(x[rows], backend, each=True)
-                variance[rows] += share * ((within(each, self.bounds) - mean[rows]) ** 2).mean(
-                    axis=0
-                )
+            each = np.vstack([stack.predict(x[rows], backend, each=True) for stack in self.stacks])
+            mean[rows] = within((shares * each).sum(axis=0), self.bounds)
+            variance[rows] = (shares * (within(each, self.bounds) - mean[rows]) ** 2).sum(axis=0)
 
         over_rows(work, len(x), self._row_seconds, backend.n_jobs)
         return mean, variance

@@ -4,7 +4,8 @@ import html
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from pathlib import Path
 from types import MappingProxyType
 from typing import Any, Generic, TypeVar
 
@@ -12,14 +13,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from manyfit import backends
+from manyfit import backends, files
 from manyfit.arrays import TRAIN, AnyArray, Bools, Floats, Ints
 from manyfit.data.dataset import Dataset
 from manyfit.data.schema import Schema
 from manyfit.data.units import named
 from manyfit.model.calibration import Calibration
 from manyfit.model.domain import Domain
-from manyfit.model.ensemble import Ensemble, Stack, within
+from manyfit.model.ensemble import Ensemble, Stack
+from manyfit.model.forecast import Forecast, Tails
 from manyfit.model.functions import Chain, Foreign, RadialBasis
 from manyfit.model.network import Network
 from manyfit.options import check_float
@@ -70,7 +72,7 @@ class Model:
     verdicts : mapping of output to text
         From `analyze`.
     source : str or None
-        From `analyze`: the SHA-256 of the data file.
+        From `analyze`: the SHA-256 of each data file, with spaces between.
     """
 
     schema: Schema
@@ -133,9 +135,11 @@ class Model:
             for part, own in zip(("predicted", "low", "high"), values, strict=True)
         }
         columns["outside_data"] = None if self.rows is None else self.domain.outside(x)
-        found = pd.DataFrame(
-            columns | {"note": self.schema.remarks(prepared)}, prepared.table.index
-        )
+        notes = self.schema.remarks(prepared)
+        if self.rows is not None:
+            pairs = zip(notes, self.domain.untried(x), strict=True)
+            notes = ["; ".join(filter(None, pair)) for pair in pairs]
+        found = pd.DataFrame(columns | {"note": notes}, prepared.table.index)
         found.attrs["notes"] = prepared.notes
         return found
 
@@ -145,6 +149,10 @@ class Model:
 
         write_model(self, path)
 
+    def check_not_its_data(self, path: Path) -> None:
+        if self.source and path.is_file() and files.sha256(path) in self.source.split():
+            raise ValueError(f"{path} is the model's own data, and is never overwritten.")
+
     def mean(self, x: Floats) -> Floats:
         """(rows, outputs)"""
         return self.function.predict(x, backends.load(self.backend, self.n_jobs))
@@ -152,16 +160,29 @@ class Model:
     def interval(self, x: Floats, coverage: float, required: bool = False) -> tuple[Floats, Floats]:
         """Each (rows, outputs). A model without intervals gives NaN, unless they are `required`."""
         coverage = check_float("coverage", coverage, True, below=1)
-        if isinstance(self.function, Chain):
-            return self.function.second.interval(self.function.second_inputs(x), coverage, required)
-        if isinstance(self._calibrated(), str) and not required:
+        if not (required or self.has_intervals):
             return (np.full((len(x), len(self.schema.outputs)), np.nan),) * 2
+        return self.forecast(x).interval(coverage)
+
+    @property
+    def has_intervals(self) -> bool:
+        if isinstance(self.function, Chain):
+            return self.function.second.has_intervals
+        return not isinstance(self._calibrated(), str)
+
+    def forecast(self, x: Floats) -> Forecast:
+        if isinstance(self.function, Chain):
+            return self.function.second.forecast(self.function.second_inputs(x))
         calibration, backend = self.calibration, backends.load(self.backend, self.n_jobs)
         middle, variance = self.ensemble.spread(x, backend)
         if calibration.committee:
             variance = calibration.committee.spread(x, backend)[1]
-        low, high = calibration.interval(self.training, x, middle, variance, coverage)
-        return within(low, self.ensemble.bounds), within(high, self.ensemble.bounds)
+        widths = calibration.widths(x, middle, variance)
+        return Forecast(middle, *widths, self._tails, self.ensemble.bounds)
+
+    @cached_property
+    def _tails(self) -> Tails:
+        return Tails(partial(self.calibration.factors, self.training))
 
     def settled(self) -> "Model":
         """The same model with nothing left to train, as it is saved."""
@@ -257,7 +278,7 @@ class Model:
     @cached_property
     def domain(self) -> Domain:
         rows = self.training.with_units()
-        return Domain(rows.x, None if rows.kind == "rows" else rows.group)
+        return Domain(self.schema, rows.x, None if rows.kind == "rows" else rows.group)
 
     def shaped(self, values: AnyArray) -> AnyArray:
         """(rows, outputs) in the shape of the `y` that was fitted."""

@@ -14,7 +14,8 @@ import pandas as pd
 from manyfit.arrays import AnyArray
 from manyfit.data.columns import Column
 from manyfit.data.dataset import Dataset
-from manyfit.data.schema import Relation, Schema
+from manyfit.data.relations import Relation
+from manyfit.data.schema import Schema
 from manyfit.data.splits import Folds
 from manyfit.model.calibration import Calibration
 from manyfit.model.ensemble import Ensemble, Stack

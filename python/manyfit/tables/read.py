@@ -178,13 +178,20 @@ def _refuse_rows(reading: Reading, wanted: Sequence[str]) -> None:
 
 
 def read_cases(
-    path: Path, schema: Schema, missing: Missing, text: Sequence[str], **options: Any
+    path: Path,
+    schema: Schema,
+    missing: Missing,
+    text: Sequence[str],
+    measured: bool = False,
+    **options: Any,
 ) -> Reading:
-    """Rows for a model to predict, read as its schema says."""
+    """Rows for a model to predict, read as its schema says. `measured` ones have its outputs."""
     missing, text = (*missing_codes(missing), *schema.missing), (*text, *schema.levels)
-    reading = read(path, schema.sources, missing=missing, text=text, schema=schema, **options)
-    for name in schema.sources:
-        if fault := reading.faults.get(find_column(name, reading.table.columns, partly=False)):
+    wanted = schema.sources + schema.output_names * measured
+    reading = read(path, wanted, missing=missing, text=text, schema=schema, **options)
+    for name in wanted:
+        found = find_column(name, reading.table.columns, partly=False)
+        if fault := reading.faults.get(found) or (measured and reading.doubts.get(found)):
             raise ValueError(fault)
     return reading
 

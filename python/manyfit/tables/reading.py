@@ -31,6 +31,7 @@ class Reading:
     faults: dict[str, str] = field(default_factory=dict)  # by column: why it cannot be used
     doubts: dict[str, str] = field(default_factory=dict)  # by column: what may be a missing code
     encoding: str | None = None
+    absent: dict[str, str] = field(default_factory=dict)  # by column: one of the files without it
 
     def take(self, at: AnyArray) -> "Reading":
         return replace(self, table=self.table.iloc[at].reset_index(drop=True), rows=self.rows[at])

@@ -27,7 +27,7 @@ class Hazards:
         predicted = model.mean(rows.x)
         scatter = MAD_TO_SD * np.nanmedian(np.abs(rows.y - predicted), axis=0)
         least = np.maximum(_LIMIT * scatter, np.nanstd(rows.y, axis=0))
-        cells = shortfall(rows.y) - shortfall(predicted) > least
+        cells = (shortfall(rows.y) - shortfall(predicted))[:, : len(names)] > least
         cells |= False if model.discounted is None else model.discounted
         setting = np.unique(rows.x, axis=0, return_inverse=True)[1].ravel()
         for own, y in zip(cells.T, rows.y.T, strict=True):  # A sound replicate clears a setting.

@@ -1,0 +1,1 @@
+"""Choosing settings and experiments with a `Model`."""

@@ -1,0 +1,176 @@
+"""A request for settings, as the tiers that a search ranks them by."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import ndtri, ndtri_exp
+
+from manyfit.arrays import Bools, Floats
+from manyfit.data.streams import sample_rows
+from manyfit.model.model import Model, as_model
+from manyfit.options import check_bool, check_float
+from manyfit.study.planning.goals import Goals
+from manyfit.study.planning.hazards import Hazards
+from manyfit.study.planning.limits import Limits
+from manyfit.study.planning.outlook import CASES, Outlook
+from manyfit.study.planning.search import Search
+
+_RESERVE = (
+    0.1  # of the risk allowed. The settings leave it unused, and so have a window around them.
+)
+_HOPELESS = 1e-3  # Below this chance, what counts is how near the prediction comes.
+_HIT = 1e-3  # standard deviations from a target
+_FIRST_CASES, _MOST_STARTS, _DRAWN_STARTS = 16, 600, 200
+
+
+class Prospect(NamedTuple):
+    """Of rows of settings."""
+
+    values: Floats  # (rows, quantities)
+    chances: Floats  # (rows, outputs) of keeping each specification; NaN if that is not known
+    chance: Floats  # (rows,) of keeping them all
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    model: Model
+    goals: Goals
+    limits: Limits
+    outlook: Outlook
+    hazards: Hazards
+    confidence: float | None  # None where predictions alone must meet the specifications
+    stay_in_data: bool
+    is_wary: bool = True  # of the hazards
+    cases: int = CASES
+    cap: tuple[int, float] = 0, np.inf  # a quantity, and the most for its value times its direction
+    # For rows of settings, (rows, outputs): by how much each output may be better than predicted.
+    hope: Callable[[Floats], Floats] | None = None
+
+    @classmethod
+    def of(
+        cls,
+        model: Any,
+        goals: Any,
+        *,
+        bounds: Mapping[Any, Any] | None = None,
+        fixed: Mapping[Any, Any] | None = None,
+        steps: Mapping[Any, float] | None = None,
+        allowed: Mapping[Any, Any] | None = None,
+        constraints: Any = (),
+        unsettable: Any = (),
+        scatter: Mapping[Any, float] | None = None,
+        weights: Mapping[Any, float] | None = None,
+        confidence: float | None = 0.9,
+        stay_in_data: bool = True,
+        candidates: Floats | None = None,
+    ) -> "Problem":
+        model = as_model(model)
+        if confidence is not None:
+            confidence = check_float("confidence", confidence, True, below=1)
+        limits = Limits(model, bounds, fixed, steps, allowed, constraints, unsettable, candidates)
+        wanted = Goals.parse(goals, weights, model, limits.parser)
+        hazards = Hazards(model, lambda y: wanted.shortfall(wanted.values(y, model.training.x)))
+        outlook, stay_in_data = (
+            Outlook(model, limits, scatter),
+            check_bool("stay_in_data", stay_in_data),
+        )
+        if not (wanted.is_specification.any() and model.has_intervals):
+            confidence = None
+        return cls(model, wanted, limits, outlook, hazards, confidence, stay_in_data)
+
+    @property
+    def by_chance(self) -> Bools:
+        """The quantities whose limits are judged by their chance. Of the rest, the value counts."""
+        return self.goals.is_specification & (self.confidence is not None)
+
+    def prospect(self, x: Floats, with_chances: bool = True) -> Prospect:
+        """For rows that are `expected`."""
+        goals, count = self.goals, self.goals.outputs
+        own, low, high = goals.is_specification[:count], goals.low[:count], goals.high[:count]
+        hope = self.hope(x) if self.hope else 0.0
+        if with_chances and own.any() and self.model.has_intervals:
+            forecast = self.outlook.forecast(x, self.cases)
+            mean = forecast.mean.mean(axis=1)
+            hoped = forecast.mean + np.clip(goals.middle[:count] - mean, -hope, hope)[:, None]
+            each = forecast._replace(mean=hoped).chance(low, high)
+            chances = np.where(own, each.mean(axis=1), np.nan)
+            chance = each[..., own].prod(axis=2).mean(axis=1)
+        else:
+            mean = self.outlook.mean(x, self.cases)
+            chances, chance = np.full(mean.shape, np.nan), np.full(len(x), np.nan)
+        mean = mean + np.clip(goals.ideal[:count] - mean, -hope, hope)
+        return Prospect(goals.values(mean, x), chances, chance)
+
+    def safeguards(self, x: Floats) -> list[Floats]:
+        """The first tiers, for rows that are `expected`."""
+        found = [self.model.domain.remoteness(x) - 1] if self.stay_in_data else []
+        return found + (
+            [np.where(self.hazards.near(x), 1.0, -1.0)[:, None]] if self.is_wary else []
+        )
+
+    def aspirations(self, x: Floats) -> list[Floats]:
+        """The later tiers: sums, then specifications, then targets, and then "max" and "min"."""
+        goals = self.goals
+        values, _, chance = self.prospect(x, self.confidence is not None)
+        unit, is_sum = goals.spread / goals.weight, np.arange(len(goals.names)) >= goals.outputs
+        is_target = goals.low == goals.high
+
+        def limited(own: Bools) -> list[Floats]:
+            ends = (
+                np.stack([goals.low - values, values - goals.high], axis=1)
+                - _HIT * is_target * goals.spread
+            )
+            finite = np.isfinite([goals.low, goals.high]) & own
+            return [np.asarray(ends / unit, float)[:, finite]] if own.any() else []
+
+        misses = goals.miss(values) / unit
+        tiers, sure = limited(goals.is_limited & is_sum), np.zeros(len(x))
+        if self.confidence is not None:
+            near = np.log(_HOPELESS) - misses[:, self.by_chance].sum(axis=1)
+            sure = ndtri_exp(
+                np.logaddexp(np.log((1 - _HOPELESS) * np.clip(chance, 1e-300, 1 - 1e-12)), near)
+                - 1e-15
+            )
+            wanted = 1 - (1 - _RESERVE) * (1 - self.confidence)
+            tiers.append(ndtri(wanted + _HOPELESS * (1 - wanted)) - sure[:, None])
+        tiers += limited(goals.is_limited & ~is_sum & ~self.by_chance)
+        if (most := self.cap[1]) < np.inf:
+            k = self.cap[0]
+            tiers.append((np.sign(goals.direction[k]) * values[:, [k]] - most) / unit[k])
+        if goals.direction.any():
+            return [*tiers, ((values - goals.centre) @ (goals.direction / unit))[:, None]]
+        return [*tiers, (np.square(misses).sum(axis=1) - sure)[:, None]]
+
+    def judge(self, x: Floats) -> list[Floats]:
+        x = self.outlook.expected(x)
+        return self.safeguards(x) + self.aspirations(x)
+
+    def starts(self, rng: np.random.Generator) -> Floats:
+        """The real rows, as near as they can be made, and some at random."""
+        region, x = self.limits.region, self.model.training.x
+        rows = np.vstack([self.limits.anchor, x[sample_rows(len(x), _MOST_STARTS)]])
+        return np.vstack([region.make(rows), region.draw(_DRAWN_STARTS, rng)])
+
+    def solve(self, rng: np.random.Generator, starts: Floats, generations: int) -> Floats:
+        region = self.limits.region
+        rough = Search(region, replace(self, cases=_FIRST_CASES).judge, rng)
+        best = rough.polish(rough.explore(starts, generations))
+        if self.outlook.varies:
+            best = Search(region, self.judge, rng).polish(best, rounds=1)
+        return self.checked(best)
+
+    def checked(self, row: Floats) -> Floats:
+        """As it is `expected`, if it keeps what must be kept."""
+        region = self.limits.region
+        if not region.allows(row[None])[0]:
+            rules = "; ".join(dict.fromkeys(rule.words for rule in region.rules))
+            raise ValueError(f"No settings were found on the inputs' steps that keep: {rules}.")
+        x = self.outlook.expected(row[None])
+        if self.stay_in_data and self.model.domain.outside(x)[0]:
+            raise ValueError(
+                "There are no data near any settings with those bounds, fixed values and "
+                "constraints. Loosen them, or allow extrapolation (`stay_in_data=False`)."
+            )
+        return np.asarray(x[0])

@@ -1,0 +1,82 @@
+"""A Gaussian process on a model's training rows: how much is still unknown, and where."""
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from manyfit.arrays import Floats, Ints
+from manyfit.recipes.process import Process, closeness
+
+_MOST_ROWS = 500
+
+
+class Smooth:
+    """Of one column y, given the columns x. Results are in the units of y."""
+
+    def __init__(self, x: Floats, y: Floats) -> None:
+        x, y = x[~np.isnan(y)], y[~np.isnan(y)]
+        span = np.ptp(x, axis=0)
+        self._centre, self._offset, self._unit = x.mean(axis=0), y.mean(), y.std() or 1.0
+        # An input that never varied may matter as soon as it does.
+        self._scale = 1 / np.where(span > 0, x.std(axis=0), np.abs(self._centre) / 10 + 1)
+        z, y = (x - self._centre) * self._scale, (y - self._offset) / self._unit
+        some, counts = _covering(z)
+        logs = Process(z[some], y[some], np.ones(len(some))).tuned()
+        self._scale *= np.exp(logs[:-2] / 2)
+        self._signal, self._noise = np.exp(logs[-2:])
+        self._rows = self._place(x[some])
+        near = closeness(self._rows, self._rows)
+        self._heights = Process(z[some], y[some], np.ones(len(some))).solve(
+            near.copy(), logs, y[some]
+        )
+        root = Process(z[some], y[some], counts).root(near, logs)
+        self._inverse_root = solve_triangular(root, np.eye(len(root)), lower=True)
+        self._measured = len(some)
+
+    def mean(self, x: Floats) -> Floats:
+        prior = self._prior(self._place(x), self._rows[: self._measured])
+        return np.asarray(self._offset + self._unit * prior @ self._heights)
+
+    def deviation(self, x: Floats) -> Floats:
+        """Of the true value, without the noise."""
+        return np.asarray(self._unit * np.sqrt(self._left(self._explained(self._place(x)))))
+
+    def gain(self, x: Floats, places: Floats) -> Floats:
+        """How far a measurement at each row would cut the mean variance over these places, as a
+        share of the variance of y (Cohn 1996)."""
+        a, b = self._place(x), self._place(places)
+        known = self._explained(a)
+        shared = self._prior(a, b) - known @ self._explained(b).T
+        return np.asarray(np.square(shared).mean(axis=1) / (self._left(known) + self._noise))
+
+    def plan(self, x: Floats) -> None:
+        """Counts one more row as measured. What is unknown does not depend on its value."""
+        known = self._explained(z := self._place(x[None]))
+        last = np.r_[-known[0] @ self._inverse_root, 1] / np.sqrt(self._left(known) + self._noise)
+        self._inverse_root = np.vstack([np.pad(self._inverse_root, ((0, 0), (0, 1))), last])
+        self._rows = np.vstack([self._rows, z])
+
+    def _place(self, x: Floats) -> Floats:
+        return np.asarray((x - self._centre) * self._scale)
+
+    def _prior(self, a: Floats, b: Floats) -> Floats:
+        return np.asarray(1 + self._signal * closeness(a, b))
+
+    def _explained(self, z: Floats) -> Floats:
+        return np.asarray(self._prior(z, self._rows) @ self._inverse_root.T)
+
+    def _left(self, explained: Floats) -> Floats:
+        return np.asarray(np.maximum(1 + self._signal - np.square(explained).sum(axis=1), 1e-12))
+
+
+def _covering(z: Floats) -> tuple[Ints, Floats]:
+    """Rows that lie far apart, so that no lone experiment is forgotten, and for how many rows each
+    stands."""
+    if len(z) <= _MOST_ROWS:
+        return np.arange(len(z)), np.ones(len(z))
+    squares, chosen = np.square(z).sum(axis=1), list[int]()
+    distance, owner = np.full(len(z), np.inf), np.zeros(len(z), int)
+    while len(chosen) < _MOST_ROWS and distance.max() > 1e-9:
+        chosen.append(k := int(distance.argmax()))
+        own = squares + squares[k] - 2 * (z @ z[k])
+        owner[own < distance], distance = len(chosen) - 1, np.minimum(distance, own)
+    return np.array(chosen), np.bincount(owner).astype(float)
