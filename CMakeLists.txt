@@ -4,7 +4,7 @@ project(manyfit LANGUAGES CXX)
 option(MANYFIT_WERROR "Treat compiler warnings as errors" OFF)
 option(MANYFIT_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.14 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 

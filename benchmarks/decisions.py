@@ -148,7 +148,7 @@ def timing():
     model = mf.TableModel(mf.NetRegressor(random_state=0))
     cheapest = {"y": (np.median(y), None), " + ".join(x.columns[:20]): "min"}
     calls = {
-        "the default fit": lambda: model.fit(x, y),
+        "the default fit": lambda: model.fit(x, pd.Series(y, name="y")),
         "optimize: the most": lambda: mf.optimize(model),
         "optimize: the cheapest within a range": lambda: mf.optimize(model, cheapest),
         "suggest 8: for the most": lambda: mf.suggest(model, "max", 8),

@@ -13,7 +13,7 @@ from manyfit.model.ensemble import Stack
 
 ROOT = Path(__file__).parent.parent
 COATING = ROOT / "examples" / "data" / "coating.csv"
-SAVED = ROOT / "tests" / "saved"
+SAVED, CASES = ROOT / "tests" / "saved", ROOT / "tests" / "cases"
 
 
 def process(rows=60, inputs=3, outputs=1, noise=0.05, seed=0):

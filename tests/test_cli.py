@@ -80,10 +80,10 @@ def test_gaps_and_text_are_prepared_alike_at_prediction():
     assert set(found["tag"]) == {"'=1+1"}
 
     best = json.loads(run("optimize", "m", "--maximize", "y", "--fix", "air=0", "--json"))
-    assert (best["settings"]["catalyst=pt"], best["settings"]["air"]) == (1, 0)
+    assert (best["settings"]["catalyst"], best["settings"]["air"]) == ("pt", 0)
     nearest = best["nearest"][0]
     assert table.loc[nearest["row"] - 2, "y"] == nearest["y"]
-    assert "catalyst=ni" in run("optimize", "m", "--target", "y=0:0.5", "--fix", "catalyst=Ni")
+    assert " ni " in run("optimize", "m", "--target", "y=0:0.5", "--fix", "catalyst=Ni")
     run("export", "m", "m.xlsx")
     assert "1 if catalyst is pt, else 0" in [
         c.value for c in openpyxl.load_workbook("m.xlsx").active["G"]

@@ -286,7 +286,7 @@ def test_a_level_moves_in_place_of_another():
         assert end == pytest.approx(model.predict(row.assign(catalyst=level[9:]))[0])
     zinc = mf.importance(model).loc[("y", "catalyst=zinc"), "importance"]
     assert zinc == pytest.approx(2.5 * np.sqrt(2) / 3, rel=0.1)
-    assert mf.optimize(model, bounds={"catalyst=zinc": (0, 0)}).settings["catalyst=tin"] == 1
+    assert mf.optimize(model, bounds={"catalyst=zinc": (0, 0)}).settings["catalyst"] == "tin"
 
 
 def test_a_mark_among_numbers_is_a_gap():

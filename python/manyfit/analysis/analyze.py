@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -39,11 +39,11 @@ from manyfit.study.fitting import stated_order
 from manyfit.tables.historian import joined
 
 Names = str | Sequence[str]
-Table: TypeAlias = str | os.PathLike[str] | pd.DataFrame
+type Table = str | os.PathLike[str] | pd.DataFrame
 
 
 def analyze(
-    data: "Table | Sequence[Table]",
+    data: Table | Sequence[Table],
     targets: Names,
     *,
     inputs: Names = (),
@@ -71,7 +71,7 @@ def analyze(
     separator: str | None = None,
     header: int | None = None,
     encoding: str | None = None,
-    lab: "Table | None" = None,
+    lab: Table | None = None,
     window: str | timedelta | None = None,
     dead_time: str | timedelta | None = None,
     out: str | os.PathLike[str] | None = None,

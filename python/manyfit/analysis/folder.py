@@ -4,12 +4,9 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import TypeVar
 
 from manyfit import files
 from manyfit.engine.checkpoint import EarlierSplitError, UnusableError, is_checkpoint
-
-T = TypeVar("T")
 
 RESULTS = ("model.json", "report.html", "runs.csv")
 CHECKPOINT = "checkpoint.sqlite"
@@ -27,7 +24,7 @@ def claimed(folder: Path | None, force: bool, *data: object) -> Iterator[None]:
         yield
 
 
-def resumed(
+def resumed[T](
     run: Callable[[], T], earlier: Iterable[Callable[[], T]], checkpoint: Path, force: bool
 ) -> T:
     """`earlier` are the ways in which an earlier release may have split the table. With `force`, a

@@ -51,7 +51,7 @@ def names_runs(name: str, column: pd.Series) -> bool:
         run = runs_of(column)
         is_in_blocks = np.count_nonzero(np.diff(run)) == run.max()
         is_amount = plain(name) == "charge" and not (is_text or is_in_blocks)
-        return run.max() + 1 < 0.9 * len(column) and not is_amount
+        return bool(run.max() + 1 < 0.9 * len(column)) and not is_amount
     distinct = levels_of(values).nunique() if is_text else values.nunique()
     is_label = is_text and distinct > FEW_LEVELS and len(values) > 0.9 * len(column)
     return bool((is_id and distinct > 4) or is_label) and distinct < 0.9 * len(column)

@@ -42,7 +42,7 @@ class Rows:
     used: Bools
 
     @classmethod
-    def of(cls, model: TableModel, intake: Intake) -> "Rows":
+    def of(cls, model: TableModel, intake: Intake) -> Rows:
         table = intake.reading.table
         schema, x, y, used = model.rows(table, table[intake.targets])
         return cls(table, schema.feature_names, x, y, used)

@@ -79,7 +79,7 @@ class Results(NamedTuple):
     decay: Floats  # (runs, weights, or 0 without a history) bayes: as it was last tuned
 
     @classmethod
-    def empty(cls, batch: Batch, history_epochs: int) -> "Results":
+    def empty(cls, batch: Batch, history_epochs: int) -> Results:
         runs, outputs = len(batch.starts), batch.y.shape[1]
         stop, epochs, best_epoch = np.zeros((3, runs), np.int64)
         return cls(

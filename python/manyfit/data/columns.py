@@ -34,7 +34,7 @@ class Column(NamedTuple):
     bridged: bool = False  # A gap in the source takes the value before it.
     percent: bool = False  # It was typed with percent signs, and is held as a fraction.
 
-    def with_levels(self, values: pd.Series) -> "Column":
+    def with_levels(self, values: pd.Series) -> Column:
         counts = levels_of(values).value_counts()
         usual = counts.groupby(counts.index.map(plain)).transform("max")
         # Co and CO are two levels, but a rare spelling in another case is a slip of the finger.
@@ -111,7 +111,7 @@ def with_ranges(columns: Sequence[Column], values: Floats) -> list[Column]:
     """With the kinds, ranges and fills of these values, (rows, columns)."""
     ranked = np.sort(values.T)  # gaps last
     if not (count := (~np.isnan(ranked)).sum(axis=1)).all():
-        empty = columns[count.argmin()].name
+        empty = columns[int(count.argmin())].name
         raise ValueError(f"Column {empty!r} has no value in the training rows.")
     each = np.arange(len(count))
     low, high = ranked[:, 0], ranked[each, count - 1]

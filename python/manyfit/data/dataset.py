@@ -48,7 +48,7 @@ class Dataset:
         values, kind = (x, y.reshape(rows, -1), weight, role), "rows" if group is None else "runs"
         return cls(*values, group, bool(ordered), at, at, kind, "", unknown)
 
-    def take(self, rows: Ints) -> "Dataset":
+    def take(self, rows: Ints) -> Dataset:
         moved = np.full(len(self.x) + 1, -1)
         moved[rows] = np.arange(len(rows))
         group = None if self.group is None else self.group[rows]
@@ -56,7 +56,7 @@ class Dataset:
         weight, role, place = self.weight[rows], self.role[rows], moved[self.place]
         return replace(self, x=x, y=y, weight=weight, role=role, group=group, place=place)
 
-    def having(self, *roles: int) -> "Dataset":
+    def having(self, *roles: int) -> Dataset:
         wanted = np.array([code in roles for code in range(len(ROLES))])[self.role]
         return self if wanted.all() else self.take(np.flatnonzero(wanted))
 
@@ -64,7 +64,7 @@ class Dataset:
         """Of rows here. One that stands for several equal rows has the id of the first."""
         return self.ids[self._first()[rows]]
 
-    def tidy(self) -> "Dataset":
+    def tidy(self) -> Dataset:
         """Drops rows that count for nothing and, unless order matters, sorts and merges the rest.
 
         Then a weight of 2 is exactly a repeated row, and no copy of a row can validate it.
@@ -109,7 +109,7 @@ class Dataset:
         rows = self.listing()
         return find_units(self.x[rows], self.y[rows], np.argsort(rows), "order" in self.unknown)
 
-    def with_units(self, found: Units | None = None) -> "Dataset":
+    def with_units(self, found: Units | None = None) -> Dataset:
         """With these units of its `listing`, or else those that the inputs show. What the user
         stated stands."""
         if not self.unknown:
@@ -196,5 +196,5 @@ class Dataset:
             self.sparing(Folds.draw(self.training_units(), count, self.ordered, seed).held)
         )
 
-    def holding_out(self, folds: Folds) -> list["Dataset"]:
+    def holding_out(self, folds: Folds) -> list[Dataset]:
         return [replace(self, role=role) for role in self.roles(folds.held, HELD_OUT)]

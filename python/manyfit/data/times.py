@@ -214,7 +214,7 @@ def seconds_in(span: object, name: str) -> float:
     try:
         is_bare = re.fullmatch(r"[\d.]*[1-9][\d.]*", str(span).strip())
         seconds = np.nan if is_bare else pd.Timedelta(span).total_seconds()
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         seconds = np.nan
     if not seconds >= 0:
         raise ValueError(

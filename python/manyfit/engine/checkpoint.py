@@ -122,7 +122,7 @@ class Checkpoint:
                     try:
                         is_whole = table == "sweep" or "stop" in _unpacked(row[-1])
                         is_whole &= table != "candidates" or "error" in json.loads(row[1])
-                    except (ValueError, TypeError, EOFError, zipfile.BadZipFile):
+                    except ValueError, TypeError, EOFError, zipfile.BadZipFile:
                         is_whole = False
                     if not is_whole:
                         raise _damaged(self._path)

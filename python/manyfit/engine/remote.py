@@ -18,9 +18,7 @@ _PATIENCE_SECONDS, _CHECK_SECONDS = 30, 2
 _RESUME = "With a checkpoint, the same call resumes."
 
 
-def submit(
-    executor: Executor, job: Job, runs: range, backend: str
-) -> "Future[dict[str, AnyArray]]":
+def submit(executor: Executor, job: Job, runs: range, backend: str) -> Future[dict[str, AnyArray]]:
     # One opaque argument, since Dask would search a tuple for tasks and hash each array. The last
     # item keeps it from answering a second request with the first one's result.
     request = pickle.dumps((job, runs, backend, uuid.uuid4()))
@@ -29,7 +27,7 @@ def submit(
     return executor.submit(work, __version__, request)
 
 
-def result(future: "Future[dict[str, AnyArray]]") -> dict[str, AnyArray]:
+def result(future: Future[dict[str, AnyArray]]) -> dict[str, AnyArray]:
     try:
         return future.result()
     except CancelledError as error:

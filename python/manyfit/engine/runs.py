@@ -55,7 +55,7 @@ class Runs:
     merit: Floats  # of each of `kept`; lower is better
 
     @classmethod
-    def train(cls, job: Job, runs: range, backend: Backend, threads: int, cancel: Ints) -> "Runs":
+    def train(cls, job: Job, runs: range, backend: Backend, threads: int, cancel: Ints) -> Runs:
         results = backend.train(batch := job.batch(runs), threads, cancel, job.history_epochs)
         if job.space.limits is not None:
             _back_to_raw(job, batch, results, backend)
@@ -69,7 +69,7 @@ class Runs:
         return found.combined()
 
     @classmethod
-    def join(cls, parts: Sequence["Runs"]) -> "Runs":
+    def join(cls, parts: Sequence[Runs]) -> Runs:
         """From consecutive chunks."""
         if len(parts) == 1:
             return parts[0]
@@ -78,7 +78,7 @@ class Runs:
         return cls.of(parts[0].job, whole).combined()
 
     @classmethod
-    def of(cls, job: Job, arrays: Mapping[str, AnyArray]) -> "Runs":
+    def of(cls, job: Job, arrays: Mapping[str, AnyArray]) -> Runs:
         arrays = {"decay": np.empty((len(arrays["stop"]), 0)), **arrays}  # 0.1.0 stored none.
         results = Results._make(arrays[name] for name in Results._fields)
         return cls(job, results, arrays["kept"], arrays["merit"])
@@ -87,17 +87,17 @@ class Runs:
         """All but the job, as a checkpoint stores it and a worker returns it."""
         return self.results._asdict() | {"kept": self.kept, "merit": self.merit}
 
-    def keeping(self, places: Ints | list[int]) -> "Runs":
+    def keeping(self, places: Ints | list[int]) -> Runs:
         """With only these of the kept weights."""
         results = self.results._replace(weights=self.results.weights[places])
         return Runs(self.job, results, self.kept[places], self.merit[places])
 
-    def combined(self) -> "Runs":
+    def combined(self) -> Runs:
         if self.job.settings.combine == "average" or len(self.kept) <= 1:
             return self
         return self.keeping([int(np.fmin(self.merit, np.inf).argmin())])
 
-    def without_weights(self) -> "Runs":
+    def without_weights(self) -> Runs:
         """For the record of a fit, whose model has the weights."""
         return replace(self, results=self.results._replace(weights=np.empty((0, 0))))
 

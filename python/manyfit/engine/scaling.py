@@ -28,7 +28,7 @@ class Columns:
     high: Floats
 
     @classmethod
-    def fit(cls, values: Floats, weight: Floats, method: Method, rest: float = 0) -> "Columns":
+    def fit(cls, values: Floats, weight: Floats, method: Method, rest: float = 0) -> Columns:
         """`values` is (columns, rows), NaN for a gap. A constant column is scaled to `rest`."""
         low, high = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
         # A spread of a few roundings is no signal, and scaling would blow it up.
@@ -73,7 +73,7 @@ class Scaled:
     weight: Floats  # (rows, outputs): mean 1 over the training rows, 0 in a gap
 
     @classmethod
-    def of(cls, data: Dataset, method: Method, output_activation: str) -> "Scaled":
+    def of(cls, data: Dataset, method: Method, output_activation: str) -> Scaled:
         training = data.role == TRAIN
         rows = slice(None) if training.all() else training
         weight = data.weight / data.weight[rows].mean()
@@ -126,7 +126,7 @@ class Scaled:
             blocks[-1][-1] += (network.output_offset - targets.offset) / targets.scale
         return np.concatenate([block.ravel() for block in blocks])
 
-    def with_output_of(self, network: Network, y: Floats) -> "Scaled":
+    def with_output_of(self, network: Network, y: Floats) -> Scaled:
         """A bounded output's scale and offset cannot move into the weights, so they are adopted."""
         low, high, varies = self.targets.low, self.targets.high, np.ones(y.shape[1], bool)
         targets = Columns(network.output_offset, network.output_scale, varies, low, high)

@@ -10,7 +10,7 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from queue import Empty, SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -21,10 +21,8 @@ from manyfit.engine.checkpoint import Checkpoint
 from manyfit.engine.job import Job
 from manyfit.engine.runs import Runs
 
-T = TypeVar("T")
-
 # A task yields the jobs that it needs next, is sent their runs, and at last returns its result.
-Task = Generator[list[Job], list[Runs], T]
+type Task[T] = Generator[list[Job], list[Runs], T]
 
 _CHUNK_SECONDS, _REMOTE_CHUNK_SECONDS = 0.1, 0.5
 # Rough speeds, which size the chunks and change no result.
@@ -32,7 +30,7 @@ _PRODUCTS_PER_SECOND = 1e11
 _SENT_BYTES_PER_SECOND = 1e6  # of a worker's time: each remote chunk carries its data
 
 
-def together(tasks: list[Task[T]]) -> Task[list[T]]:
+def together[T](tasks: list[Task[T]]) -> Task[list[T]]:
     """One task that advances all of these side by side."""
     results: dict[int, T] = {}
     replies: dict[int, Any] = dict.fromkeys(range(len(tasks)))
@@ -56,11 +54,11 @@ class Scheduler:
     executor: Executor | None = None
     checkpoint: Checkpoint | None = None
 
-    def one(self, task: Task[T], planned_runs: int = 0, number: int = 0) -> T:
+    def one[T](self, task: Task[T], planned_runs: int = 0, number: int = 0) -> T:
         ((_, result),) = self.each([(number, task)], planned_runs)
         return result
 
-    def each(
+    def each[T](
         self, tasks: Iterable[tuple[int, Task[T]]], planned_runs: int = 0, done_runs: int = 0
     ) -> Iterator[tuple[int, T]]:
         """Yields (number, result) as the numbered tasks finish. They start only when needed."""
@@ -119,7 +117,7 @@ class _Call:
         self.cancel, self.watch = np.zeros(1, np.int64), remote.Watch(owner.executor)
         self.window, self.prepared = 2 * threads, owner.executor is not None
 
-    def run(self, waiting: Iterator[tuple[int, Task[T]]]) -> Iterator[tuple[int, T]]:
+    def run[T](self, waiting: Iterator[tuple[int, Task[T]]]) -> Iterator[tuple[int, T]]:
         while True:
             while len(self.queue) < self.window and (entry := next(waiting, None)):
                 yield from self._resume(_Stage(*entry))

@@ -36,7 +36,7 @@ class Space:
         x = data.x if self.front is None else self.front.predict(data.x, backend)
         return replace(data, x=x, y=data.y if self.limits is None else logit(data.y, *self.limits))
 
-    def then(self, front: Stack) -> "Space":
+    def then(self, front: Stack) -> Space:
         """With more layers, which read this one's features."""
         return replace(self, front=Space(self.front).raw(front))
 

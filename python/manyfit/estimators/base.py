@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -21,8 +21,6 @@ from manyfit.data.dataset import Dataset
 from manyfit.data.schema import Schema
 from manyfit.model.model import Model, Once, SetAsideWarning
 
-T = TypeVar("T")
-
 COLUMN_ATTRIBUTES = ("n_features_in_", "feature_names_in_")  # scikit-learn's own record of X
 
 
@@ -31,7 +29,7 @@ def report_set_aside(model: Model) -> None:
         warnings.warn(words, SetAsideWarning, stacklevel=3)
 
 
-class Fitted(Generic[T]):
+class Fitted[T]:
     """A fitted attribute. Set to a `Once`, it is computed on first use."""
 
     def __set_name__(self, owner: type, name: str) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from numbers import Integral
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -28,10 +28,8 @@ from manyfit.recipes.crossfit import calibrate
 from manyfit.recipes.fit import Fit, fit_behind, runs_table
 from manyfit.recipes.plan import plan
 
-T = TypeVar("T")
 
-
-def row_number(row: "int | pd.Series", rows: int) -> int:
+def row_number(row: int | pd.Series, rows: int) -> int:
     """A row of `runs_`, given by its index or as itself."""
     number = row.name if isinstance(row, pd.Series) else row
     if not isinstance(number, Integral) or not 0 <= int(number) < rows:
@@ -57,7 +55,7 @@ def only_network(model: Model, attribute: str) -> Network:
     return next(iter(model.ensemble))
 
 
-class OfOneNetwork(Fitted[T]):
+class OfOneNetwork[T](Fitted[T]):
     def __get__(self, estimator: Any, owner: type) -> T:
         if estimator is not None:
             only_network(estimator.model_, self._name)
@@ -223,7 +221,7 @@ class NetRegressor(Regressor):
             report_set_aside(self.model_)
         return self
 
-    def replay(self, row: "int | pd.Series") -> Self:
+    def replay(self, row: int | pd.Series) -> Self:
         """Train one row of `runs_` again. Returns a fitted model of that single network."""
         fit = fit_behind(self.model_, "replay")
         return replayed(copy.copy(self), lambda _: fit.replay(row_number(row, fit.runs)))
@@ -287,9 +285,6 @@ class NetRegressor(Regressor):
         return float(values[0]) if self.model_.schema.flat else values
 
 
-Net = TypeVar("Net", bound=NetRegressor)
-
-
 def on_backend(model: Model, net: NetRegressor) -> Model:
     """`backend` and `n_jobs` may be changed after the fit."""
     if (model.backend, model.n_jobs) == (net.backend, net.n_jobs):
@@ -297,7 +292,7 @@ def on_backend(model: Model, net: NetRegressor) -> Model:
     return replace(model, backend=net.backend, n_jobs=net.n_jobs)
 
 
-def holding(net: Net, fit: Fit, names: Schema, trained_on: str) -> Net:
+def holding[Net: NetRegressor](net: Net, fit: Fit, names: Schema, trained_on: str) -> Net:
     """Gives an estimator the results of a fit. It waits for none that it may never need."""
     calibrator = fit.calibration or Once(partial(calibrate, fit, bool(net.verbose)))
     more = {"calibrator": calibrator, "discounted": fit.discounted, "origin": fit}
@@ -317,7 +312,7 @@ def holding(net: Net, fit: Fit, names: Schema, trained_on: str) -> Net:
     return net
 
 
-def replayed(net: Net, task: Callable[[Backend], Task[Fit]]) -> Net:
+def replayed[Net: NetRegressor](net: Net, task: Callable[[Backend], Task[Fit]]) -> Net:
     backend = _backend_that_trained(net.backend_, net.n_jobs)
     single = Scheduler(backend).one(task(backend))
     if single.ensemble is None:

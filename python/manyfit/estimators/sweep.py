@@ -139,7 +139,7 @@ class NetSweep(MetaEstimatorMixin, Regressor):  # type: ignore[misc]
             report_set_aside(self.model_)
         return self
 
-    def replay(self, row: "int | pd.Series") -> NetRegressor:
+    def replay(self, row: int | pd.Series) -> NetRegressor:
         """Train one row of `runs_` again. Returns a fitted model of that single network."""
         fit_behind(self.model_, "replay")
         run = self.runs_.iloc[number := row_number(row, len(self.runs_))]

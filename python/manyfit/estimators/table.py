@@ -62,7 +62,7 @@ class TableModel(Regressor):
     def fit(
         self,
         X: pd.DataFrame,
-        y: "pd.Series | pd.DataFrame",
+        y: pd.Series | pd.DataFrame,
         groups: ArrayLike | None = None,
         subset: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,

@@ -45,7 +45,10 @@ def to_onnx(program: Program, stem: str) -> bytes:
         name = "y" if step is program.steps[-1] else f"v{k}"
         tensors[step.at] = name, len(step.writes)
         constants += map(
-            onnx.numpy_helper.from_array, (step.weights, step.bias), (f"w{k}", f"b{k}")
+            onnx.numpy_helper.from_array,
+            (step.weights, step.bias),
+            (f"w{k}", f"b{k}"),
+            strict=True,
         )
         if len(parts) > 1:
             nodes.append(node("Concat", parts, [f"a{k}"], axis=1))

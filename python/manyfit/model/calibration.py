@@ -42,7 +42,7 @@ class Calibration:
     @classmethod
     def of(
         cls, rows: Dataset, mean: Floats, variance: Floats, folds: Folds, bounds: Floats | None
-    ) -> "Calibration":
+    ) -> Calibration:
         mean = within(mean, bounds)
         errors, count, group = rows.y - mean, rows.copies, rows.training_units()
         unit = np.zeros(errors.shape, np.int64)

@@ -13,6 +13,7 @@ from manyfit.model.neighbours import Neighbours
 # neighbour. The second keeps a few lone rows from making every empty corner look near.
 _QUANTILES, _MULTIPLES = (0.95, 0.85), (1.25, 2.0)
 _MARGIN = 0.05  # of a column's range beyond its ends, and of the radius beyond the furthest row
+_LEAST_EDGE = 0.2  # standard deviations. Among dense rows, a chance gap is no hole.
 _MOST_PROBES = 2000
 
 
@@ -43,7 +44,7 @@ class Domain:
         probes = np.unique(x, axis=0, return_index=True)[1] if group is None else np.arange(len(x))
         probes = probes[sample_rows(len(probes), _MOST_PROBES)]
         gaps = np.max([view.gaps(probes, group) for view in self._views], axis=0)
-        self._edge = max(float((np.quantile(gaps, _QUANTILES) * _MULTIPLES).min()), 1e-9)
+        self._edge = max(float((np.quantile(gaps, _QUANTILES) * _MULTIPLES).min()), _LEAST_EDGE)
 
     def outside(self, x: Floats) -> Bools:
         return np.asarray((self.remoteness(x) > 1).any(axis=1) | self._schema.breaks_relations(x))

@@ -35,7 +35,7 @@ class Stack:
     output_offset: Floats
 
     @classmethod
-    def of(cls, *networks: Network) -> "Stack":
+    def of(cls, *networks: Network) -> Stack:
         kinds = {(n.sizes, n.activations, *n.output_scale, *n.output_offset) for n in networks}
         if len(kinds) != 1:
             raise ValueError("A stack's networks must share their architecture and output scaling.")
@@ -43,7 +43,7 @@ class Stack:
         return cls(first.sizes, first.activations, weights, first.output_scale, first.output_offset)
 
     @classmethod
-    def layered(cls, blocks: list[Floats], activations: tuple[str, ...]) -> "Stack":
+    def layered(cls, blocks: list[Floats], activations: tuple[str, ...]) -> Stack:
         """One network, from an (inputs + 1, units) block a layer, biases last."""
         sizes = (len(blocks[0]) - 1, *(block.shape[1] for block in blocks))
         weights, ones = np.concatenate([block.ravel() for block in blocks]), np.ones(sizes[-1])
@@ -81,7 +81,7 @@ class Ensemble:
     bounds: Floats | None = None  # (2, outputs); an open end is infinite
 
     @classmethod
-    def of(cls, stack: Stack, bounds: Floats | None = None) -> "Ensemble":
+    def of(cls, stack: Stack, bounds: Floats | None = None) -> Ensemble:
         return cls((stack,), np.ones((1, stack.sizes[-1])), bounds)
 
     def __len__(self) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 from manyfit.arrays import Floats
 from manyfit.model.ensemble import within
 
-_COVERAGES = np.r_[np.arange(0, 0.99, 0.01), 1 - np.logspace(-2, -9, 36)]
+_COVERAGES = 1 - np.r_[np.geomspace(1, 1e-3, 400), np.geomspace(9e-4, 1e-9, 60)]
 
 
 class Tails:

@@ -20,16 +20,16 @@ if TYPE_CHECKING:
 class Chain:
     """Two models in series. The first one's prediction follows the features as one more column."""
 
-    first: "Model"
+    first: Model
     drivers: tuple[int, ...]  # the columns that the first reads
-    second: "Model"
+    second: Model
     reads: tuple[int, ...]  # and the second
 
     @classmethod
-    def of(cls, first: "Model", drivers: list[int], second: "Model", reads: list[int]) -> "Chain":
+    def of(cls, first: Model, drivers: list[int], second: Model, reads: list[int]) -> Chain:
         """The stages were fitted on arrays of these columns, and may not read them all."""
 
-        def used(stage: "Model", columns: list[int]) -> tuple[int, ...]:
+        def used(stage: Model, columns: list[int]) -> tuple[int, ...]:
             names = numbered("x", len(columns))
             return tuple(columns[names.index(name)] for name in stage.schema.feature_names)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,14 +27,12 @@ from manyfit.model.network import Network
 from manyfit.options import check_float
 from manyfit.words import listing
 
-T = TypeVar("T")
-
 
 class SetAsideWarning(UserWarning):
     """A fit took some values for gross errors."""
 
 
-class Once(Generic[T]):
+class Once[T]:
     """What a fit need not wait for: the first call computes it, and later calls give it again."""
 
     def __init__(self, compute: Callable[..., T]) -> None:
@@ -92,7 +90,7 @@ class Model:
         _freeze((self.function, self.rows, self.calibrator, self.discounted))
 
     @classmethod
-    def of(cls, names: Schema, function: Any, data: Dataset, **more: Any) -> "Model":
+    def of(cls, names: Schema, function: Any, data: Dataset, **more: Any) -> Model:
         """With the training rows of `data`, which describe the columns that `names` lists."""
         rows = data.having(TRAIN)
         return cls(names.described(rows.x, rows.y), function, rows, **more)
@@ -184,7 +182,7 @@ class Model:
     def _tails(self) -> Tails:
         return Tails(partial(self.calibration.factors, self.training))
 
-    def settled(self) -> "Model":
+    def settled(self) -> Model:
         """The same model with nothing left to train, as it is saved."""
         if isinstance(function := self.function, Chain):
             function = replace(

@@ -27,7 +27,7 @@ class Noise:
         return np.exp(found)
 
     @classmethod
-    def fit(cls, x: Floats, predicted: Floats, errors: Floats, units: int) -> "Noise":
+    def fit(cls, x: Floats, predicted: Floats, errors: Floats, units: int) -> Noise:
         """From held-out errors. Each curve is a line or a parabola in its column's rank."""
         if not len(errors):
             return cls((), np.zeros((0, _KNOTS)), np.zeros((0, _KNOTS)), 0.0)

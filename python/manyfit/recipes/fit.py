@@ -78,7 +78,7 @@ class Fit:
                 columns["in_model"] = np.isin(columns["restart"], part.kept)
         return joined(tables)
 
-    def replay(self, row: int | None = None) -> Task["Fit"]:
+    def replay(self, row: int | None = None) -> Task[Fit]:
         """Trains one run again, with its history: that row of all jobs' runs, or the first kept."""
         if row is None:
             row = int(np.concatenate([np.isin(p.job.runs, p.kept) for p in self.parts]).argmax())

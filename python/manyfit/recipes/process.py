@@ -41,7 +41,7 @@ class Process:
     y: Floats  # likewise
     weight: Floats  # mean 1. Only `without_folds` takes rows of weight 0, and predicts them.
 
-    def take(self, rows: Bools | Ints) -> "Process":
+    def take(self, rows: Bools | Ints) -> Process:
         return Process(self.x[rows], self.y[rows], self.weight[rows])
 
     def root(self, near: Floats, logs: Floats) -> Floats:

@@ -40,7 +40,7 @@ class Radial:
     tunings: tuple[Floats, ...]  # per output
 
     @classmethod
-    def tried(cls, rows: Dataset, space: Space, folds: Folds, backend: Backend) -> "Radial":
+    def tried(cls, rows: Dataset, space: Space, folds: Folds, backend: Backend) -> Radial:
         scaled = Scaled.of(space.of(rows, backend), "standard", "identity")
         each = [_process(scaled, o).without_folds(folds.held) for o in range(rows.y.shape[1])]
         found, tunings = zip(*each, strict=True)

@@ -72,7 +72,7 @@ def logs(rows: Dataset, backend: Backend) -> Space:
 def _limits(x: Floats, y: Floats) -> tuple[float, float]:
     """Those under which a smooth function of x gives the raw y the best evidence. A log is the case
     of a far upper limit, and a ceiling that of a near one."""
-    least, most = y.min(), y.max()
+    least, most = float(y.min()), float(y.max())
     if (span := most - least) <= 1e-9 * abs(most):
         return least - (abs(least) or 1), most + (abs(most) or 1)
     lows = [least - margin * span for margin in _MARGINS]

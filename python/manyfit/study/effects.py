@@ -37,7 +37,7 @@ def base_condition(model: Model, base: Any = None) -> Floats:
     return np.asarray(row)
 
 
-def _other_levels(model: Model, feature: int) -> "pd.Series | None":
+def _other_levels(model: Model, feature: int) -> pd.Series | None:
     """For a level's flag: the shares of its input's other levels, by feature. They move with it."""
     if not (column := model.schema.features[feature]).levels:
         return None

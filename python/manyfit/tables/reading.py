@@ -33,7 +33,7 @@ class Reading:
     encoding: str | None = None
     absent: dict[str, str] = field(default_factory=dict)  # by column: one of the files without it
 
-    def take(self, at: AnyArray) -> "Reading":
+    def take(self, at: AnyArray) -> Reading:
         return replace(self, table=self.table.iloc[at].reset_index(drop=True), rows=self.rows[at])
 
 

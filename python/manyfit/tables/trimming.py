@@ -143,7 +143,7 @@ def _trailing(columns: list[Floats], footer: Ints, rows: Ints, marked: set[int])
     present = ~np.isnan([column[footer] for column in columns]).T.reshape(len(footer), len(columns))
     usual = (~np.isnan([column[rows[:50]] for column in columns])).mean(axis=1) > 0.6
     is_note = ~present.any(axis=1) & ~np.isin(footer, list(marked))
-    is_sparse = present[:, usual].sum(axis=1) < usual.sum() - min(1, usual.sum() - 2)
+    is_sparse = present[:, usual].sum(axis=1) < usual.sum() - min(1, int(usual.sum()) - 2)
     is_sparse &= ~present[:, usual][:, :2].all(axis=1)  # A run may be waiting for its results.
     after_gap = footer > rows[-len(footer) - 1 : -1] + 1
     is_steady = np.count_nonzero(np.diff(rows[: len(rows) - len(footer)][-20:]) > 1) == 0

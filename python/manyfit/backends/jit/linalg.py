@@ -6,17 +6,15 @@ since each view of an array costs an atomic count of references.
 
 import math
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from numba.extending import register_jitable
 
 from manyfit.arrays import Floats, Ints
 
-F = TypeVar("F", bound=Callable[..., Any])
 
-
-def _compiled(inline: bool, *licence: str) -> Callable[[F], F]:
+def _compiled[F: Callable[..., Any]](inline: bool, *licence: str) -> Callable[[F], F]:
     options = {"forceinline": inline, "error_model": "numpy", "fastmath": {"contract", *licence}}
     return cast(Callable[[F], F], register_jitable(**options))
 

@@ -73,7 +73,7 @@ def slope(kind: int, a: float) -> float:
 @kernel
 def forward(net: Net, w: Floats, x: Floats) -> Floats:
     """A line per fan, that is each layer's inputs and a line of ones, and then the outputs."""
-    values = zeros(net.sizes.sum() + len(net.activations), x.shape[1])
+    values = zeros(int(net.sizes.sum()) + len(net.activations), x.shape[1])
     copy(x.ravel(), values.ravel())
     first = at = 0  # of the layer's fans, and of its weights
     for l, kind in enumerate(net.activations):

@@ -17,13 +17,13 @@ from manyfit.model.model import Model, as_model
 from manyfit.model.neighbours import Neighbours
 from manyfit.options import check_int
 from manyfit.study.planning.problem import Problem
-from manyfit.study.planning.search import Judge, Search, ranked
+from manyfit.study.planning.search import BRIEF, Judge, Search, ranked
 from manyfit.study.planning.smooth import Smooth
 
 _HOPE = 1.0  # standard deviations of what is unknown
 _APART = 0.1  # of each free input's range, as a root mean square
 _MOST_EXPERIMENTS, _MOST_CANDIDATES = 200, 1_000_000
-_GENERATIONS, _PLACES, _BLOCK = 8, 128, 4096
+_STARTS, _PLACES, _BLOCK = 100, 128, 4096
 
 
 def suggest(
@@ -106,6 +106,9 @@ class _Plan:
     def judge(self, novelty: float) -> Judge:
         """`novelty` is the distance to keep from the training rows, as a share of that between the
         experiments."""
+        gains = (
+            [] if self._problem.goals.stated else [each.gain(self._places) for each in self._smooth]
+        )
 
         def tiers(x: Floats) -> list[Floats]:
             x, problem = self._problem.outlook.expected(x), self._problem
@@ -114,7 +117,7 @@ class _Plan:
             new = np.maximum(new, -10) * [2, 1]  # A replicate is the lesser evil.
             if problem.goals.stated:
                 return [*problem.safeguards(x), new, *problem.aspirations(x)]
-            gain = sum(smooth.gain(x, self._places) for smooth in self._smooth)
+            gain = np.sum([each(x) for each in gains], axis=0)
             return [*problem.safeguards(x), new, -np.log(gain + 1e-300)[:, None]]
 
         return tiers
@@ -129,12 +132,12 @@ class _Plan:
 
 
 def _searched(problem: Problem, n: int, rng: np.random.Generator) -> Floats:
-    region, starts = problem.limits.region, problem.starts(rng)
+    region, starts = problem.limits.region, problem.starts(rng, _STARTS)
     drawn = region.draw(_PLACES, rng)
     plan = _Plan(problem, np.vstack([drawn[region.allows(drawn)], starts[:1]]), n)
-    search = Search(region, plan.judge(novelty=0.25), rng)
     for _ in range(n):
-        row = search.polish(search.explore(starts, _GENERATIONS), rounds=1)
+        search = Search(region, plan.judge(novelty=0.25), rng, BRIEF)
+        row = search.polish(search.explore(starts))
         problem.checked(row)
         if not plan.is_new(row[None])[0]:
             break
@@ -154,8 +157,8 @@ def _picked(problem: Problem, listed: Floats, n: int) -> list[int]:
         rules = "".join(f", and {relation}" for relation in model.schema.relations)
         raise ValueError(f"No candidate keeps the bounds, fixed values and constraints{rules}.")
     plan, picked = _Plan(problem, x[left], n), list[int]()
-    judge = plan.judge(novelty=1e-6)
     while len(picked) < n and len(left):
+        judge = plan.judge(novelty=1e-6)
         losses = [ranked(judge(x[left[k : k + _BLOCK]])) for k in range(0, len(left), _BLOCK)]
         picked.append(int(left[np.concatenate(losses).argmin()]))
         plan.add(x[picked[-1]])

@@ -32,7 +32,7 @@ class Goals:
     @classmethod
     def parse(
         cls, goals: Any, weights: Mapping[Any, float] | None, model: Model, parser: Parser
-    ) -> "Goals":
+    ) -> Goals:
         outputs, rows = model.schema.output_names, model.training
         if goals is None:
             goals = {}

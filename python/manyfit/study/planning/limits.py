@@ -24,7 +24,7 @@ def span(value: Any, what: str, others: str = "") -> tuple[float, float]:
     try:
         low, high = (value, value) if np.ndim(value) == 0 and value is not None else value
         ends = float(-np.inf if low is None else low), float(np.inf if high is None else high)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         ends = np.nan, np.nan
     if not ends[0] <= ends[1] or np.inf in (ends[0], -ends[1]):
         raise ValueError(f"{what} must be {others}(low, high) with low <= high, not {value!r}.")
@@ -208,7 +208,7 @@ class Limits:
             values = self._listed[i] = values[(low <= values) & (values <= high)]
         elif step:
             ends = np.array([np.ceil(low / step - 1e-9), np.floor(high / step + 1e-9)])
-            values = multiples(ends, step) if ends[0] <= ends[1] else ends[:0]
+            values = multiples(ends, step) + 0.0 if ends[0] <= ends[1] else ends[:0]
         else:
             return 10 ** (np.floor(np.log10(high - low)) + 1 - _DIGITS), True
         if not len(values):

@@ -125,7 +125,7 @@ def _naming(text: str) -> Iterator[None]:
     try:
         with np.errstate(all="ignore"):
             yield
-    except (SyntaxError, RecursionError, MemoryError):
+    except SyntaxError, RecursionError, MemoryError:
         raise ValueError(f"{shown} cannot be read. {_FORM}") from None
     except ValueError as error:
         raise ValueError(f"In {shown}: {error}") from None

@@ -16,7 +16,6 @@ from manyfit.study.planning.results import likely_results
 from manyfit.study.planning.window import window
 from manyfit.words import labelled, listing, percent, tabulated
 
-GENERATIONS = 40
 _NEAREST, _PRIORITY = 5, 100.0
 
 
@@ -165,9 +164,9 @@ def optimize(
             stay_in_data=stay_in_data,
         )
         starts = problem.starts(rng)
-        best = replace(problem, is_wary=False).solve(rng, starts, GENERATIONS)
+        best = replace(problem, is_wary=False).solve(rng, starts)
         if was_moved := bool(problem.hazards.near(best[None])[0]):
-            best = problem.solve(rng, starts, GENERATIONS)
+            best = problem.solve(rng, starts)
         return _described(problem, best, was_moved, coverage, tolerance, rng)
 
 

@@ -13,6 +13,7 @@ from manyfit.options import check_float
 from manyfit.study.planning.limits import Limits
 from manyfit.study.planning.smooth import Smooth
 
+_CLEARLY_FOLLOWS = 0.9  # of its standard deviation, at most, is left unexplained
 CASES = 256  # The first 2^k of them are a fair sample too.
 
 
@@ -30,11 +31,13 @@ class Outlook:
             deviation[i := limits.number(name)] = check_float(f"The scatter of {name!r}", value)
             if not limits.is_settable[i]:
                 raise ValueError(f"{name!r} cannot be set, so it scatters as in the data.")
-        self._smooth = {
-            int(i): Smooth(x[:, self._is_settable], x[:, i])
-            for i in np.flatnonzero(~self._is_settable)
-            if not model.schema.features[i].levels and self._is_settable.any()
-        }
+        self._smooth = dict[int, Smooth]()
+        for i in np.flatnonzero(~self._is_settable).tolist():
+            if not model.schema.features[i].levels and self._is_settable.any():
+                # The search would exploit a trend that is only chance.
+                smooth = Smooth(x[:, self._is_settable], x[:, i])
+                if smooth.error < _CLEARLY_FOLLOWS * x[:, i].std():
+                    self._smooth[i] = smooth
         self._offsets = np.zeros((1, x.shape[1]))
         if deviation.any() or not self._is_settable.all():
             self._offsets = self._cases(deviation, limits.region.low)
@@ -92,6 +95,8 @@ class Outlook:
         if not self._is_settable.all():
             usual = self.expected(np.where(self._is_settable, x, stand_in))
             departures = x - usual
+            for i, smooth in self._smooth.items():  # The fit has seen these rows.
+                departures[:, i] *= smooth.error / max(departures[:, i].std(), 1e-300)
             order = np.lexsort(departures.T)  # so that the draws spread evenly over them
             offsets += departures[order[(draws[:, 0] * len(x)).astype(int)]]
         return offsets

@@ -22,7 +22,7 @@ _RESERVE = (
 )
 _HOPELESS = 1e-3  # Below this chance, what counts is how near the prediction comes.
 _HIT = 1e-3  # standard deviations from a target
-_FIRST_CASES, _MOST_STARTS, _DRAWN_STARTS = 16, 600, 200
+_FIRST_CASES, _MOST_STARTS, _DRAWN_STARTS = 16, 1000, 150
 
 
 class Prospect(NamedTuple):
@@ -65,7 +65,7 @@ class Problem:
         confidence: float | None = 0.9,
         stay_in_data: bool = True,
         candidates: Floats | None = None,
-    ) -> "Problem":
+    ) -> Problem:
         model = as_model(model)
         if confidence is not None:
             confidence = check_float("confidence", confidence, True, below=1)
@@ -147,18 +147,18 @@ class Problem:
         x = self.outlook.expected(x)
         return self.safeguards(x) + self.aspirations(x)
 
-    def starts(self, rng: np.random.Generator) -> Floats:
-        """The real rows, as near as they can be made, and some at random."""
+    def starts(self, rng: np.random.Generator, most_rows: int = _MOST_STARTS) -> Floats:
+        """Real rows, as near as they can be made, and some at random."""
         region, x = self.limits.region, self.model.training.x
-        rows = np.vstack([self.limits.anchor, x[sample_rows(len(x), _MOST_STARTS)]])
-        return np.vstack([region.make(rows), region.draw(_DRAWN_STARTS, rng)])
+        rows = region.make(np.vstack([self.limits.anchor, x[sample_rows(len(x), most_rows)]]))
+        return np.unique(np.vstack([rows, region.draw(_DRAWN_STARTS, rng)]), axis=0)
 
-    def solve(self, rng: np.random.Generator, starts: Floats, generations: int) -> Floats:
+    def solve(self, rng: np.random.Generator, starts: Floats) -> Floats:
         region = self.limits.region
         rough = Search(region, replace(self, cases=_FIRST_CASES).judge, rng)
-        best = rough.polish(rough.explore(starts, generations))
+        best = rough.polish(rough.explore(starts))
         if self.outlook.varies:
-            best = Search(region, self.judge, rng).polish(best, rounds=1)
+            best = Search(region, self.judge, rng).polish(best)
         return self.checked(best)
 
     def checked(self, row: Floats) -> Floats:

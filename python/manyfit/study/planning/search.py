@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import differential_evolution, minimize
@@ -16,7 +17,17 @@ Judge = Callable[[Floats], list[Floats]]
 _TIER, _LOWER_TIERS = 1e3, 1e-3
 _OVERHANG = 0.15  # of each range. What lands there is cut off, so the ends are easy to reach.
 _DIFFERENCE, _CLEARANCE = 1e-5, 1e-3
-_MOST_ROUNDS, _MOST_STEPS, _ROUNDINGS = 6, 25, 48
+
+
+class Effort(NamedTuple):
+    generations: int
+    rounds: int  # of climbing and trying the neighbours
+    steps: int  # of one climb
+    tolerance: float
+    roundings: int
+
+
+THOROUGH, BRIEF = Effort(30, 6, 25, 1e-5, 48), Effort(2, 1, 8, 1e-3, 12)
 
 
 def ranked(tiers: list[Floats]) -> Floats:
@@ -33,8 +44,10 @@ def ranked(tiers: list[Floats]) -> Floats:
 class Search:
     """Differential evolution finds the right hill, and gradients climb it."""
 
-    def __init__(self, region: Region, judge: Judge, rng: np.random.Generator) -> None:
-        self._region, self._judge, self._rng = region, judge, rng
+    def __init__(
+        self, region: Region, judge: Judge, rng: np.random.Generator, effort: Effort = THOROUGH
+    ) -> None:
+        self._region, self._judge, self._rng, self._effort = region, judge, rng, effort
 
     def loss(self, x: Floats) -> Floats:
         return ranked([self._region.breach(x), *self._judge(x)])
@@ -42,11 +55,10 @@ class Search:
     def best_of(self, x: Floats) -> Floats:
         return np.asarray(x[self.loss(x).argmin()])
 
-    def explore(self, starts: Floats, generations: int) -> Floats:
+    def explore(self, starts: Floats) -> Floats:
         """From the best of these made rows, and some drawn at random."""
         region, free = self._region, self._region.span > 0
         size = int(np.clip(10 * free.sum(), 30, 60))
-        starts = starts[np.sort(np.unique(starts, axis=0, return_index=True)[1])]
         starts = starts[np.argsort(self.loss(starts), kind="stable")[: 2 * size // 3]]
         if not free.any():
             return np.asarray(starts[0])
@@ -69,7 +81,7 @@ class Search:
             [(-_OVERHANG, 1 + _OVERHANG)] * first.shape[1],
             init=first,
             strategy="currenttobest1bin",
-            maxiter=generations,
+            maxiter=self._effort.generations,
             tol=0,
             atol=1e-3,
             vectorized=True,
@@ -79,9 +91,9 @@ class Search:
         )
         return self.best_of(np.vstack([made(found.x[:, None]), starts[:1]]))
 
-    def polish(self, x: Floats, rounds: int = _MOST_ROUNDS) -> Floats:
+    def polish(self, x: Floats) -> Floats:
         region, least = self._region, self.loss(x[None])[0]
-        for _ in range(rounds):
+        for _ in range(self._effort.rounds):
             x = self._climbed(x, region.graded)
             if (region.graded & ~region.is_fine).any():
                 x = self._climbed(x, region.is_fine)
@@ -97,7 +109,9 @@ class Search:
         if not moving.any():
             return x
         end = self._relaxed(x, moving)
-        noise = self._rng.uniform(-1, 1, (_ROUNDINGS, len(x))) * self._region.step * moving
+        noise = (
+            self._rng.uniform(-1, 1, (self._effort.roundings, len(x))) * self._region.step * moving
+        )
         back = np.r_[0, np.geomspace(1e-3, 0.7, 11)][:, None] * (x - end)
         return self.best_of(np.vstack([x, self._region.make(end + np.vstack([back, noise]))]))
 
@@ -147,6 +161,6 @@ class Search:
                 },
                 {"type": "eq", "fun": lambda u: kept @ (u - start), "jac": lambda _: kept},
             ],
-            options={"maxiter": _MOST_STEPS, "ftol": 1e-5},
+            options={"maxiter": self._effort.steps, "ftol": self._effort.tolerance},
         )
         return np.asarray(x + (np.nan_to_num(found.x - start)) @ ways)

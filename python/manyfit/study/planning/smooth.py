@@ -1,5 +1,9 @@
 """A Gaussian process on a model's training rows: how much is still unknown, and where."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+
 import numpy as np
 from scipy.linalg import solve_triangular
 
@@ -20,33 +24,48 @@ class Smooth:
         self._scale = 1 / np.where(span > 0, x.std(axis=0), np.abs(self._centre) / 10 + 1)
         z, y = (x - self._centre) * self._scale, (y - self._offset) / self._unit
         some, counts = _covering(z)
-        logs = Process(z[some], y[some], np.ones(len(some))).tuned()
-        self._scale *= np.exp(logs[:-2] / 2)
-        self._signal, self._noise = np.exp(logs[-2:])
-        self._rows = self._place(x[some])
+        self._process = Process(z[some], y[some], np.ones(len(some)))
+        self._logs = self._process.tuned()
+        self._scale *= np.exp(self._logs[:-2] / 2)
+        self._signal, self._noise = np.exp(self._logs[-2:])
+        self._rows = self._measured = self._place(x[some])
         near = closeness(self._rows, self._rows)
-        self._heights = Process(z[some], y[some], np.ones(len(some))).solve(
-            near.copy(), logs, y[some]
-        )
-        root = Process(z[some], y[some], counts).root(near, logs)
+        root = replace(self._process, weight=counts).root(near, self._logs)
         self._inverse_root = solve_triangular(root, np.eye(len(root)), lower=True)
-        self._measured = len(some)
 
     def mean(self, x: Floats) -> Floats:
-        prior = self._prior(self._place(x), self._rows[: self._measured])
+        prior = self._prior(self._place(x), self._measured)
         return np.asarray(self._offset + self._unit * prior @ self._heights)
+
+    @property
+    def error(self) -> float:
+        """The RMSE of `mean` on rows left out one at a time."""
+        return float(self._unit * np.sqrt(np.mean((self._heights / self._inverse.diagonal()) ** 2)))
+
+    @cached_property
+    def _heights(self) -> Floats:
+        return self._inverse @ self._process.y
+
+    @cached_property
+    def _inverse(self) -> Floats:
+        near = closeness(self._measured, self._measured)
+        return self._process.solve(near, self._logs, np.eye(len(near)))
 
     def deviation(self, x: Floats) -> Floats:
         """Of the true value, without the noise."""
         return np.asarray(self._unit * np.sqrt(self._left(self._explained(self._place(x)))))
 
-    def gain(self, x: Floats, places: Floats) -> Floats:
-        """How far a measurement at each row would cut the mean variance over these places, as a
-        share of the variance of y (Cohn 1996)."""
-        a, b = self._place(x), self._place(places)
-        known = self._explained(a)
-        shared = self._prior(a, b) - known @ self._explained(b).T
-        return np.asarray(np.square(shared).mean(axis=1) / (self._left(known) + self._noise))
+    def gain(self, places: Floats) -> Callable[[Floats], Floats]:
+        """For rows x: how far a measurement there would cut the mean variance over these places,
+        as a share of the variance of y (Cohn 1996). It holds until the next `plan`."""
+        explained = self._explained(b := self._place(places))
+
+        def of(x: Floats) -> Floats:
+            known = self._explained(a := self._place(x))
+            shared = self._prior(a, b) - known @ explained.T
+            return np.asarray(np.square(shared).mean(axis=1) / (self._left(known) + self._noise))
+
+        return of
 
     def plan(self, x: Floats) -> None:
         """Counts one more row as measured. What is unknown does not depend on its value."""

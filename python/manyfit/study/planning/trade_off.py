@@ -10,7 +10,7 @@ from manyfit.arrays import Floats
 from manyfit.backends.threads import one_blas_thread
 from manyfit.data.streams import RandomState, resolve_seed
 from manyfit.options import check_int
-from manyfit.study.planning.optimum import GENERATIONS, goals_met
+from manyfit.study.planning.optimum import goals_met
 from manyfit.study.planning.problem import Problem
 
 _TIE_BREAK = 1e-2  # At each end, the other goal counts this much.
@@ -55,7 +55,7 @@ def trade_off(
                 cap=(pair[1], cap),
             )
             made = problem.limits.region.make(np.vstack([*found, starts]))
-            found.append(own.solve(rng, made, GENERATIONS))
+            found.append(own.solve(rng, made))
 
         def costs() -> Floats:
             return (problem.prospect(np.array(found), False).values * wanted.direction)[:, pair]
