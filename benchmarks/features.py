@@ -36,6 +36,7 @@ def features(rows):
     yield "command: fit", lambda: command(f"fit data.csv --target y --out {out}")
     yield "command: sweep", lambda: command(f"sweep data.csv --target y --restarts 8 --out s{rows}")
     yield "command: predict", lambda: command(f"predict {out} data.csv")
+    yield "command: suggest", lambda: command(f"suggest {out} --maximize y -n 8")
     yield "command: optimize", lambda: command(f"optimize {out} --maximize y")
     yield "command: export", lambda: command(f"export {out} {out}.xlsx")
     yield "read_table", lambda: mf.read_table("data.csv")

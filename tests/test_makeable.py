@@ -182,3 +182,8 @@ def test_the_command():
     assert run("optimize", "m", "--target", "gloss=120:").startswith("Warning   The goal cannot")
     assert len(json.loads(run(*goals, "--minimize", "cost", "--trade-off", "--json"))) > 2
     assert "is an output" in refusal(*goals, "--constraint", "cost <= 4")
+
+
+def test_a_few_points_of_a_grid_show_no_relation():
+    X = np.array([[0, 0, 0], [1, 0, 1], [0, 1, 2], [1, 1, 3], [2, 0, 2]])
+    assert not plane([1, 1, 1], X).model_.schema.relations

@@ -7,6 +7,7 @@ import numpy as np
 from manyfit.arrays import Floats
 
 _EXACT = 5e-7  # Less than this share of a column's range is the computer's rounding.
+_SPARE_ROWS = 6
 LEEWAY = 0.02  # of the widest term's range: what rounding or weighing may do to a sum
 
 
@@ -16,6 +17,10 @@ class Relation(NamedTuple):
     names: tuple[str, ...]
     factors: tuple[float, ...]
     total: float
+
+    @property
+    def is_mixture(self) -> bool:
+        return set(self.factors) == {1}
 
     def __str__(self) -> str:
         terms = (
@@ -34,14 +39,22 @@ def find_relations(names: list[str], x: Floats) -> tuple[Relation, ...]:
     covariance = centred.T @ centred / len(x)
     if np.linalg.eigvalsh(covariance)[0] > LEEWAY**2:
         return ()
-    if len(np.unique(x, axis=0)) <= x.shape[1] + 1:
+    if (spare := len(np.unique(x, axis=0)) - x.shape[1]) <= 1:
         return ()
     exact, pivots = _null_rows(covariance, _EXACT)
     found = [row * (np.abs(row) > _EXACT) / span for row in exact]
     rest = np.delete(np.arange(len(span)), pivots)
     for row in _null_rows(covariance[np.ix_(rest, rest)], LEEWAY)[0]:
         found += _as_mixture(np.bincount(rest, row, len(span)) / span, x)
-    return tuple(_relation(names, factors, x) for factors in found)
+    # A few points of a grid often lie in some plane, but seldom in that of a plain sum.
+    repeats = np.array([len(np.unique(values)) < spare + len(span) for values in x.T])
+    return tuple(
+        relation
+        for factors in found
+        if (relation := _relation(names, factors, x)).is_mixture
+        or spare >= _SPARE_ROWS
+        or not repeats[factors != 0].any()
+    )
 
 
 def _null_rows(covariance: Floats, spread: float) -> tuple[Floats, list[int]]:

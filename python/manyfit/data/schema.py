@@ -116,8 +116,9 @@ class Schema:
         return factors, totals, LEEWAY * np.abs(factors * span).max(axis=1)
 
     def breaks_relations(self, x: Floats) -> Bools:
+        """(rows, relations)"""
         factors, totals, leeway = self.relation_matrix
-        return np.asarray((np.abs(x @ factors.T - totals) > leeway).any(axis=1))
+        return np.asarray(np.abs(x @ factors.T - totals) > leeway)
 
     def decode(self, x: Floats) -> pd.DataFrame:
         """Features as a table of the inputs, with levels by name."""

@@ -47,7 +47,9 @@ class Domain:
         self._edge = max(float((np.quantile(gaps, _QUANTILES) * _MULTIPLES).min()), _LEAST_EDGE)
 
     def outside(self, x: Floats) -> Bools:
-        return np.asarray((self.remoteness(x) > 1).any(axis=1) | self._schema.breaks_relations(x))
+        return np.asarray(
+            np.hstack([self.remoteness(x) > 1, self._schema.breaks_relations(x)]).any(axis=1)
+        )
 
     def remoteness(self, x: Floats) -> Floats:
         """(rows, 3): past the ranges, from the centre and from the nearest row. 1 is the edge."""

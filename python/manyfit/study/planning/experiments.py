@@ -150,11 +150,13 @@ def _picked(problem: Problem, listed: Floats, n: int) -> list[int]:
     x = np.where(is_settable, listed, region.low)
     off = np.abs(region.make(x) - x) > 1e-9 * np.abs(x) + region.step * region.is_fine
     keeps = ~off.any(axis=1) & ((region.low <= x) & (x <= region.high)).all(axis=1)
-    keeps &= region.allows(x) & ~model.schema.breaks_relations(x)
+    # The list shows what can be made, but a mixture off its sum is a slip.
+    sums = {k: each for k, each in enumerate(model.schema.relations) if each.is_mixture}
+    keeps &= region.allows(x) & ~model.schema.breaks_relations(x)[:, list(sums)].any(axis=1)
     if problem.stay_in_data:
         keeps &= ~model.domain.outside(problem.outlook.expected(x))
     if not len(left := np.flatnonzero(keeps)):
-        rules = "".join(f", and {relation}" for relation in model.schema.relations)
+        rules = "".join(f", and {relation}" for relation in sums.values())
         raise ValueError(f"No candidate keeps the bounds, fixed values and constraints{rules}.")
     plan, picked = _Plan(problem, x[left], n), list[int]()
     while len(picked) < n and len(left):
