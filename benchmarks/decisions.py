@@ -28,13 +28,14 @@ class Plant:
         self.rng = rng = np.random.default_rng([seed, 17])
         self.inputs = [f"x{i}" for i in range(rng.integers(2, 9))]
         self.outputs = ["y", "z"][: 1 + (rng.random() < 0.3)]
-        self.rows = int(np.exp(rng.uniform(np.log(max(20, 6 * len(self.inputs))), np.log(300))))
+        self.rows = int(np.exp(rng.uniform(np.log(max(20, 4 * len(self.inputs))), np.log(300))))
         self.has_mixture = len(self.inputs) > 3 and rng.random() < 0.3
         self.has_whole, self.has_text, self.is_uneven = rng.random(3) < 0.3
         shape = (4, len(self.inputs), len(self.outputs))
         self.factors = (
             rng.normal(size=shape) * rng.uniform(0.2, 1.5, shape[1:]) / len(self.inputs) ** 0.5
         )
+        self.factors[:, 3:] *= rng.random() < 0.6  # Often only the first three inputs matter.
         self.bend, self.offsets = rng.uniform(0, 1), rng.normal(0, 0.3, (3, len(self.outputs)))
         self.spread = self.truth(self.settings(2000)).std(axis=0)
         self.noise = rng.uniform(0.03, 0.3) * self.spread

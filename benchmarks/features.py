@@ -47,7 +47,8 @@ def features(rows):
         yield f"export {suffix}", lambda suffix=suffix: mf.export(model, "model" + suffix)
     for method in ("predict", "predict_interval", "outside_data"):
         yield method, lambda method=method: getattr(model, method)(X + 0.01)
-    for function in (mf.effect_curves, mf.importance, mf.optimize):
+    yield "check", lambda: mf.check(model, X, y + 0.01)
+    for function in (mf.effect_curves, mf.importance, mf.optimize, mf.suggest):
         yield function.__name__, lambda function=function: function(model)
     yield "surface", lambda: mf.surface(model, 0, 1)
     yield "plot: effects", lambda: mf.plots.EffectDisplay.from_estimator(model).figure_.savefig("a")

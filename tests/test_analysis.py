@@ -130,3 +130,13 @@ def test_a_sweep_can_be_analyzed_and_is_left_as_it_was():
 def test_only_the_command_line_names_its_flags():
     for path in (ROOT / "python" / "manyfit").rglob("*.py"):
         assert "cli" in path.parts or not re.search(r"--[a-z]", path.read_text(encoding="utf-8"))
+
+
+def test_a_strong_input_is_no_restatement_of_the_target():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {"heat": rng.permutation(np.linspace(20, 130, 12)), "shear": rng.random(12)}
+    )
+    table["viscosity"] = np.exp(7 - table["heat"] / 30) * rng.normal(1, 0.05, 12)
+    table["scaled"] = np.log10(table["viscosity"]).round(3)
+    assert mf.analyze(table, "viscosity").inputs == ["heat", "shear"]

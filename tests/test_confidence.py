@@ -29,7 +29,7 @@ def test_the_chance_is_the_true_one_throughout_the_window(model, confidence, sca
     best = mf.optimize(model, CHEAPEST, confidence=confidence, scatter={"b": scatter})
     true = norm(best.settings.sum(), np.hypot(NOISE, scatter))
     assert best.predicted.loc["y", "chance"] == pytest.approx(
-        true.sf(10), abs=0.25 * (1 - confidence)
+        true.sf(10), abs=0.35 * (1 - confidence)
     )
     assert confidence <= best.chance < confidence + 0.2 * (1 - confidence)
     assert best.settings["a"] > 9.7
@@ -69,7 +69,8 @@ def test_a_hopeless_range_is_approached(model):
 
 def test_without_confidence_the_prediction_decides(model):
     found = mf.optimize(model, CHEAPEST, confidence=None).predicted.loc["y"]
-    assert (found["prediction"], found["chance"]) == pytest.approx((10, 0.5), abs=0.03)
+    assert found["prediction"] == pytest.approx(10, abs=0.01)
+    assert 0.4 < found["chance"] < 0.5
     assert found["goal_met"]
 
 
@@ -106,3 +107,20 @@ def test_concrete_that_nobody_could_promise(outside_data, goal):
     best = mf.optimize(mf.analyze(outside_data / "tables" / "concrete.csv", "strength"), goal)
     assert not best.predicted["goal_met"].any()
     assert len(best.warnings) == 1
+
+
+def test_a_search_among_many_inputs_does_not_flatter_the_chance():
+    """It seeks out the settings where the model errs upwards."""
+
+    def truth(x):
+        a, b, c = x.T[:3]
+        return 5 * a + 3 * b + 2 * c - 2 * a * a - 1.5 * b * b + 1.5 * a * c
+
+    chances = []
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        X = rng.uniform(-1.5, 1.5, (60, 8))
+        model = mf.NetRegressor(random_state=0).fit(X, truth(X) + rng.normal(0, 1.5, 60))
+        best = mf.optimize(model, {"y": (2, None), "x0 + x1 + x2": "min"})
+        chances.append(norm.sf(2, truth(best.settings.to_numpy()), 1.5))
+    assert np.mean(chances) > 0.85

@@ -77,6 +77,12 @@ def test_an_analysis_keeps_to_the_bounds_that_the_values_show(name, bounds):
         ("out (oC)", "oC", [2, 10], (None, None)),
         ("out_degC", "", [2, 10], (None, None)),
         ("gain_dB", "", [2, 10], (None, None)),
+        ("d50 (um)", "um", [40, 100, 100], (0, None)),
+        ("assay (%)", "%", [91, 99.6], (0, None)),
+        ("moisture (% db)", "% db", [3, 40], (0, None)),
+        ("zeta potential (mV)", "mV", [1, 40], (None, None)),
+        ("T_out", "", [1, 40], (None, None)),
+        ("yield (%)", "%", [-0.1, 97], (None, 100)),
         ("drift", "", [-1, 5, 9], (None, None)),
     ],
 )

@@ -87,3 +87,28 @@ def test_the_command_exits_with_0_only_if_the_model_holds():
     table = pd.read_csv(CASES / "conversion_month2.csv")
     table.assign(conversion_pct=table["conversion_pct"] / 0.7).to_csv("sound.csv", index=False)
     assert json.loads(run("check", "m", "sound.csv", "--json"))["holds"]
+
+
+@pytest.mark.parametrize("newest_first", [False, True])
+def test_a_change_in_the_latest_rows_is_found(newest_first):
+    X, y = measured(200, 1)
+    table = X.assign(y=y + 15 * (y.index >= 192))[:: -1 if newest_first else 1]
+    assert "above its predictions in rows" in mf.check(fitted(), table).verdict
+
+
+def test_new_levels_in_many_rows_need_a_refit():
+    (X, y), (X_new, y_new) = measured(60, 0), measured(12, 1)
+    model = mf.TableModel(lm(())).fit(X.assign(kind=["A", "B"] * 30), y)
+    found = mf.check(model, X_new.assign(kind=["A"] * 2 + ["Ni"] * 10), y_new)
+    assert (found.holds, "(Ni)" in found.verdict) == (False, True)
+
+
+@pytest.mark.usefixtures("scratch")
+def test_percent_signs_are_no_drift():
+    X, y = measured(80, 0)
+    table = X.assign(y=(y + 50).round(1))
+    mf.analyze(table[:60], "y", out="m")
+    table[60:].assign(y=table["y"][60:].map("{}%".format)).to_csv("new.csv", index=False)
+    assert "holds" in run("check", "m", "new.csv")
+    with pytest.raises(ValueError, match="100 times off"):
+        mf.check(mf.load("m"), table[60:].assign(y=table["y"] / 100))

@@ -122,3 +122,14 @@ def test_files_that_disagree_are_refused(change, message):
     table[:30].to_csv("old.csv", index=False)
     change(table[30:]).to_csv("new.csv", index=False)
     assert message in refusal("fit", "old.csv", "new.csv", "--target", "y", "--out", "m")
+
+
+def test_rows_that_two_files_share_count_once():
+    table = plant(40)
+    assert len(mf.analyze([table[:30], table], "y", estimator=lm()).model.training.ids) == 40
+
+
+def test_a_useless_model_says_so():
+    analysis = mf.analyze(square(30).assign(y=np.random.default_rng(5).random(30)), "y")
+    with pytest.warns(UserWarning, match="Do not use"):
+        mf.suggest(analysis, "max")

@@ -94,3 +94,11 @@ def test_pruning_keeps_the_decay(params, backend):
         )
         assert pruning.steps["n_weights"][pruning.best_step] < 49
     assert np.mean(ratios) < 1.05
+
+
+@pytest.mark.parametrize(("rows", "seed"), [(30, 8), (15, 12)])
+def test_the_top_of_a_power_law_stands(rows, seed):
+    rng = np.random.default_rng(seed)
+    X = 10 ** rng.uniform(-1, 1, (rows, 3))
+    y = (X ** [1, -0.8, 0.5]).prod(axis=1) * (1 + 0.03 * rng.normal(size=rows))
+    assert mf.NetRegressor(random_state=0).fit(X, y).set_aside_.empty

@@ -86,12 +86,12 @@ def test_a_plane_under_linear_rules_matches_linear_programming(seed, whole):
             {"constraints": ["a + b >= 12", "c <= d", "a <= 3", "b <= a"]},
             ["a + b >= 12", "a <= 3", "b <= a"],
         ),
-        ({"constraints": ["a >= 11", "c <= d"]}, ["a >= 11", "a is 0 to 10, as in the data"]),
+        ({"constraints": ["a >= 11", "c <= d"]}, ["a >= 11", "a is 0 to 10 as in the data"]),
         ({"constraints": "a < 4", "fixed": {"a": 4}}, ["a < 4", "a = 4"]),
         ({"constraints": "2 < a < 4", "allowed": {"a": [2, 4]}}, ["2 < a < 4", "a is one of 2, 4"]),
         (
             {"constraints": "2*a = 5", "steps": {"a": 1}},
-            ["2*a = 5", "a is 0 to 10 in steps of 1, as in the data"],
+            ["2*a = 5", "a is 0 to 10 as in the data, in steps of 1"],
         ),
     ],
 )
@@ -187,3 +187,19 @@ def test_the_command():
 def test_a_few_points_of_a_grid_show_no_relation():
     X = np.array([[0, 0, 0], [1, 0, 1], [0, 1, 2], [1, 1, 3], [2, 0, 2]])
     assert not plane([1, 1, 1], X).model_.schema.relations
+
+
+@pytest.mark.parametrize("slip", [3, 300])
+def test_a_mistyped_part_does_not_hide_the_sum(slip):
+    table = pd.read_csv(CASES / "mixture.csv")
+    table.loc[4, "resin"] += slip
+    analysis = mf.analyze(table, "strength", estimator=lm(()))
+    assert "In the data, resin + filler + solvent = 100, except in row 4." in analysis.notes
+    assert mf.optimize(analysis).settings[:3].sum() == pytest.approx(100)
+
+
+def test_an_output_counts_only_where_it_was_measured():
+    X = pd.DataFrame(np.random.default_rng(0).uniform(0, 10, (80, 2)), columns=["a", "b"])
+    model = lm(()).fit(X, pd.DataFrame({"y": X["a"], "z": X["b"].where(X["a"] < 5)}))
+    assert mf.optimize(model, {"y": "max", "z": (None, 9)}).settings["a"] < 5.6
+    assert "z was not measured near" in mf.optimize(model, {"y": "max"}).warnings[0]

@@ -12,6 +12,7 @@ from manyfit.data.sequence import runs_of
 from manyfit.data.times import clock_of, stamps_in
 
 ROW_NUMBER, MOSTLY_EMPTY = "a row number", "mostly empty"
+_FEWEST_RANKS = 50
 _RUN = r"run|batch|lot|trial|exp|experiment|campaign|charge|series|group|specimen"
 _NUMBER = r"no|nr|num|number|id|code|#"
 _RUN_NAME = re.compile(rf"({_RUN})([ _.-]*({_NUMBER})\.?)?")
@@ -113,18 +114,24 @@ def restating(inputs: pd.DataFrame, target: pd.Series) -> dict[str, str]:
     with warnings.catch_warnings(action="ignore"):  # A constant stretch has no correlation.
         r = numbers.corrwith(target).abs()
         ranks = numbers.corrwith(target, method="spearman").abs()
+        is_log = numbers.corrwith(np.log(target)).abs() > 0.99999
+        is_log |= np.log(numbers).corrwith(target).abs() > 0.99999
         found = {}
         for name, column in numbers.items():
             is_named = DERIVED.search(str(name)) or plain(target.name) in plain(name).split()
             # A swept input, such as time, can rank the rows exactly as the target does.
             is_swept = column.dropna().is_monotonic_increasing
-            is_same = (r[name] > 0.9995 or ranks[name] > 0.99999) and not is_swept
+            # So can a strong one, unless there are rows enough for noise to swap some.
+            is_alike = ranks[name] > 0.99999 and target.nunique() >= _FEWEST_RANKS
+            is_same = (r[name] > 0.9995 or is_alike or is_log[name]) and not is_swept
             if (
                 (is_same and numbers.shape[1] > 1)
                 or r[name] > 1 - 1e-9
                 or (is_named and r[name] > 0.9)
             ):
-                found[str(name)] = f"restates {target.name} (r = {r[name]:.4f})"
+                found[str(name)] = (
+                    f"restates {target.name} (r = {np.fmax(r[name], ranks[name]):.4f})"
+                )
         rest = numbers.drop(columns=list(found))
         for copy in list(found):
             misfit = (numbers[copy] - target).abs()

@@ -56,7 +56,7 @@ def tables_of(
     """One after the other. `sheet` and `header` hold for the files with the first one's suffix."""
     paths = [Path(each).resolve() for each in several if isinstance(each, str | os.PathLike)]
     if not several or len(set(paths)) < len(paths):
-        raise ValueError("data must be a table, or a list of different ones.")
+        raise ValueError("Give at least one table, and no file twice.")
     found = table_of(several[0], wanted, sheet, header, text, options)
     if len(several) == 1:
         return found
@@ -127,8 +127,8 @@ def take_in(
         reading.absent.__contains__, [*found.targets, *found.inputs, *sparse, group]
     ):
         raise ValueError(
-            f"{reading.absent[str(name)]} has no column {name!r}. Add it there, or leave it out "
-            "(`exclude=`)."
+            f"{reading.absent[str(name)]} has no column {name!r}. Add it there under that "
+            "name, or leave it out (`exclude=`)."
         )
     if not found.inputs:
         raise ValueError(

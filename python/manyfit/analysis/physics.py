@@ -21,10 +21,12 @@ _SHARE = re.compile(
     r"(^| )(yield|conversion|purity|recovery|selectivity|efficiency|removal|fraction)$"
 )
 _MAY_PASS_100 = re.compile(
-    r"elong|strain|swell|excess|growth|increase|change|gain|expan|absor|uptake|dry"
+    r"elong|strain|swell|excess|growth|increase|change|gain|expan|absor|uptake|dry|assay|load| db"
 )
 _NO_TRUE_ZERO = re.compile(
-    r"\b(temp|temperature|dew ?point|celsius|fahrenheit|dba?)\b|(°|\b(deg ?|o)?)[cf]$"
+    r"\b(temp|temperature|dew ?point|celsius|fahrenheit|(?<!% )dba?|t[gm]?(?= )|tg)\b"
+    r"|\b(potential|zeta|gauge|barg|psig|kpag|log|log10|ln|change|delta|offset|deviation)\b"
+    r"|(°|\b(deg ?|o)?)[cf]$"
 )
 
 
@@ -34,15 +36,19 @@ def inferred_bounds(
     """The values must keep to a bound. A top also needs them to pile up at it, or a name for it."""
     text = unicodedata.normalize("NFKC", name if unit in name else f"{name} {unit}").lower()
     words = " ".join(re.findall(r"%|[°\w]+", text.replace("_", " ")))
-    if values.min() < 0 or (_NO_TRUE_ZERO.search(words) and len(words) > 1):
+    if _NO_TRUE_ZERO.search(words) and len(words) > 1:
         return None, None
     is_percent = bool(_PERCENT.search(words))
     top = 1.0 if values.max() <= 1 and (is_fraction or not is_percent) else 100.0
-    piles_up = np.count_nonzero(values == top) >= max(2, 0.02 * len(values))
+    # A length or a mass has no natural top, and may be rounded to 100 or 1 by chance.
+    has_dimension = unit not in ("", "-") and not is_percent
+    piles_up = np.count_nonzero(values == top) >= max(2, 0.02 * len(values)) and not has_dimension
     is_share = bool(_SHARE.search(words)) and values.max() > 0.8 * top
     is_named = (is_fraction or is_percent or is_share) and not _MAY_PASS_100.search(words)
     has_top = is_named or piles_up or set(values) == {0, 1}
-    return 0.0, top if has_top and values.max() <= top else None
+    if values.min() < 0:  # A reading just under 0 leaves a percentage's top as it is.
+        has_top = bool(is_named and values.min() > -0.05 * top)
+    return None if values.min() < 0 else 0.0, top if has_top and values.max() <= top else None
 
 
 def bounds_of(intake: Intake, stated: Bounds) -> tuple[Bounds, list[str]]:

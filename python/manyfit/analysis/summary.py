@@ -41,6 +41,12 @@ def notes_on(fitted: TableModel, intake: Intake) -> list[str]:
         notes.append(f"{name} is text, encoded by its levels: {listing(levels)}.")
         if twins := [v for v in levels if sum(v.lower() == w.lower() for w in levels) > 1]:
             notes.append(f"{name}: {listing(twins)} differ only in case, and are separate levels.")
+    broken = model.schema.breaks_relations(model.training.x)
+    for relation, own in zip(model.schema.relations, broken.T, strict=True):
+        odd = model.training.ids[model.training.as_listed(own, False)].tolist()
+        notes.append(
+            f"In the data, {relation}" + f", except in {rows_in_words(odd)}" * bool(odd) + "."
+        )
     if past := sum(column.lag > 0 for column in inputs):
         notes.append(f"{past} past values were added as inputs.")
     net = getattr(fitted.estimator, "estimator", fitted.estimator)

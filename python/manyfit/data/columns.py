@@ -99,6 +99,20 @@ class Column(NamedTuple):
             )
         return values
 
+    def measured_as_trained(self, values: Floats, is_fraction: bool, is_hours: bool) -> Floats:
+        """For new measurements, which would pass for a drift or spoil a fit if their scale were
+        wrong. A workbook holds 57% as 0.57, with no sign."""
+        values = self.scaled_as_trained(values, is_fraction, is_hours)
+        is_share = np.nanmax(np.abs(values), initial=0) <= 1
+        if (is_share and self.suits_only(values, 100)) or (
+            (self.high or 0) <= 1 and self.suits_only(values, 0.01)
+        ):
+            raise ValueError(
+                f"The values of {self.name!r} are 100 times off the earlier ones. Give percentages "
+                "in one way: as 57, or as 0.57."
+            )
+        return values
+
     def check_unit(self, unit: str | None) -> None:
         if unit and self.unit and _unit_key(unit) != _unit_key(self.unit):
             raise ValueError(

@@ -12,7 +12,7 @@ LEEWAY = 0.02  # of the widest term's range: what rounding or weighing may do to
 
 
 class Relation(NamedTuple):
-    """In every training row, these inputs times their factors sum to the total."""
+    """In the training rows, these inputs times their factors sum to the total."""
 
     names: tuple[str, ...]
     factors: tuple[float, ...]
@@ -31,8 +31,23 @@ class Relation(NamedTuple):
 
 
 def find_relations(names: list[str], x: Floats) -> tuple[Relation, ...]:
-    """Among columns that vary. Too few rows would show false ones."""
+    """Among columns that vary. A mixture's sum stands even if a few rows were mistyped."""
     x = x[~np.isnan(x).any(axis=1)]
+    if (
+        (found := _in_all_rows(names, x))
+        or len(x) < max(10, 2 * x.shape[1])
+        or x.shape[1] < 2
+        or x.min(initial=0) < 0
+    ):
+        return found
+    # Such a row is alone in its direction, so it has the greatest leverage.
+    axes = np.linalg.qr(x - x.mean(axis=0))[0]
+    usual = np.argsort(np.square(axes).sum(axis=1))[: len(x) - max(1, len(x) // 10)]
+    return tuple(each for each in _in_all_rows(names, x[usual]) if each.is_mixture)
+
+
+def _in_all_rows(names: list[str], x: Floats) -> tuple[Relation, ...]:
+    """Too few rows would show false ones."""
     if not 1 < x.shape[1] < len(x) - 1 or not (span := np.ptp(x, axis=0)).all():
         return ()
     centred = (x - x.mean(axis=0)) / span

@@ -11,7 +11,7 @@ import pandas as pd
 from manyfit.arrays import Bools, Floats, Ints
 from manyfit.data.checks import as_floats, as_frame, names_of, require_finite, unwrapped
 from manyfit.data.columns import Column, as_numbers, check_prefixes, stated_units, with_ranges
-from manyfit.data.names import find_column, levels_of, numbered, plain, position
+from manyfit.data.names import find_column, levels_of, matches, numbered, plain, position
 from manyfit.data.relations import LEEWAY, Relation, find_relations
 from manyfit.data.sequence import averaged, past_values, time_order
 from manyfit.data.times import clock_of
@@ -182,6 +182,12 @@ class Schema:
         units = stated_units(table)
         self.check_units(dict(zip(self.sources, map(units.get, found), strict=True)))
         return table[found].set_axis(self.sources, axis=1)
+
+    def outputs_in(self, columns: Any) -> dict[int, str]:
+        """The outputs that these columns hold, at least one, each with its name there."""
+        names = [str(name) for name in columns]
+        own = [o for o, name in enumerate(self.output_names) if matches(name, names, partly=False)]
+        return {o: find_column(self.output_names[o], names, partly=False) for o in own or [0]}
 
     def check_units(self, units: dict[str, Any]) -> None:
         for column in self.inputs if units else ():

@@ -173,7 +173,9 @@ class TableModel(Regressor):
             inputs.append(past._replace(bridged=name in lags.targets_))
         if not inputs:
             raise ValueError("No column is left as an input.")
-        outputs = tuple(Column(name, units.get(name, "")) for name in targets)
+        outputs = tuple(
+            Column(name, units.get(name, ""), percent=name in fractions) for name in targets
+        )
         return Schema(
             tuple(inputs),
             outputs,

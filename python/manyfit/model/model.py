@@ -135,7 +135,7 @@ class Model:
         columns["outside_data"] = None if self.rows is None else self.domain.outside(x)
         notes = self.schema.remarks(prepared)
         if self.rows is not None:
-            pairs = zip(notes, self.domain.untried(x), strict=True)
+            pairs = zip(notes, self.unproven(x), strict=True)
             notes = ["; ".join(filter(None, pair)) for pair in pairs]
         found = pd.DataFrame(columns | {"note": notes}, prepared.table.index)
         found.attrs["notes"] = prepared.notes
@@ -164,9 +164,7 @@ class Model:
 
     @property
     def has_intervals(self) -> bool:
-        if isinstance(self.function, Chain):
-            return self.function.second.has_intervals
-        return not isinstance(self._calibrated(), str)
+        return not isinstance(self.last_stage._calibrated(), str)
 
     def forecast(self, x: Floats) -> Forecast:
         if isinstance(self.function, Chain):
@@ -256,10 +254,7 @@ class Model:
     @property
     def bounds(self) -> dict[str, tuple[float | None, float | None]]:
         """By output, for those that have any: (low, high), which no prediction passes."""
-        function = (
-            self.function.second.function if isinstance(self.function, Chain) else self.function
-        )
-        if (bounds := getattr(function, "bounds", None)) is None:
+        if (bounds := getattr(self.last_stage.function, "bounds", None)) is None:
             return {}
         return {
             name: (low if low > -np.inf else None, high if high < np.inf else None)
@@ -275,8 +270,34 @@ class Model:
 
     @cached_property
     def domain(self) -> Domain:
+        return self._domain_of(np.ones(len(self.training.x), bool))
+
+    @cached_property
+    def partial_domains(self) -> dict[int, Domain]:
+        """For each output that some rows lack: where it was measured."""
+        known = ~np.isnan(self.training.y.T)
+        return {
+            o: self._domain_of(own) for o, own in enumerate(known) if own.any() and not own.all()
+        }
+
+    def _domain_of(self, own: Bools) -> Domain:
         rows = self.training.with_units()
-        return Domain(self.schema, rows.x, None if rows.kind == "rows" else rows.group)
+        group = None if rows.kind == "rows" or rows.group is None else rows.group[own]
+        return Domain(self.schema, rows.x[own], group)
+
+    def unproven(self, x: Floats) -> list[str]:
+        """Per row, what the data do not show though it may be inside them, in words; or ""."""
+        parts = [self.domain.untried(x)]
+        inside = ~self.domain.outside(x) if self.partial_domains else False
+        for o, domain in self.partial_domains.items():
+            words = f"{self.schema.output_names[o]} was not measured near these settings"
+            parts.append([words * far for far in (inside & domain.outside(x)).tolist()])
+        return ["; ".join(filter(None, row)) for row in zip(*parts, strict=True)]
+
+    @property
+    def last_stage(self) -> Model:
+        """The model whose held-out errors give the intervals: itself, unless it is a cascade."""
+        return self.function.second.last_stage if isinstance(self.function, Chain) else self
 
     def shaped(self, values: AnyArray) -> AnyArray:
         """(rows, outputs) in the shape of the `y` that was fitted."""

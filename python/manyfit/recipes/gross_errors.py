@@ -19,8 +19,10 @@ from manyfit.data.streams import sample_rows
 from manyfit.engine.runs import HeldOut
 from manyfit.engine.scheduler import Task
 from manyfit.engine.settings import Settings
+from manyfit.engine.space import Space
 from manyfit.model.metrics import MAD_TO_SD
 from manyfit.recipes.kinds import pilot
+from manyfit.recipes.spaces import input_logs
 
 _FEWEST_ROWS = 8
 _MOST_SHARE = 0.15  # More than this is a second population, not a few slips.
@@ -31,6 +33,7 @@ _LEAST_SIZE, _LEAST_SIZE_IN_RANGE = 1.25, 2.5
 _GAIN = 0.85  # The other rows' MSE must fall to this share.
 _ROUNDS = 3  # Large errors hide smaller ones.
 _LIKE = 0.35  # the distance to a like setting, in units of each input's range
+_PLAUSIBLE = np.log(1.5)  # the factor within which a model of the logs must expect a value
 _ABSURD = 30  # standard deviations of the target: no process goes there between two rows
 
 
@@ -70,7 +73,26 @@ def find_gross_errors(
         known = np.flatnonzero(~np.isnan(rows.y[:, o] + held.mean[:, o]))
         values = rows.x[known], rows.y[known, o], held.mean[known, o]
         found[known, o] = _contradicted(*values, found[known, o])
+    if found.any():
+        found &= yield from _odd_in_logs(data, found, settings, seed, folds, backend)
     return found, real & ~found
+
+
+def _odd_in_logs(
+    data: Dataset, found: Bools, settings: Settings, seed: int, folds: Folds, backend: Backend
+) -> Task[Bools]:
+    """The top of a power law is far beyond a model of the raw values, yet just where a model of
+    their logs expects it. So a value stands if that model, which never saw it, is not surprised."""
+    rows = data.having(TRAIN)
+    positive = np.nanmin(np.where(found, np.nan, rows.y), axis=0, initial=np.inf) > 0
+    with np.errstate(all="ignore"):
+        logs = np.where(positive, np.log(np.where(data.y > 0, data.y, np.nan)), data.y)
+    changed = without(replace(data, y=logs), found)
+    space = Space(input_logs(rows.x))
+    held = yield from pilot(changed, settings, seed, folds, backend, space)
+    off = np.abs(logs[data.role == TRAIN] - held.mean)
+    usual = MAD_TO_SD * np.nanmedian(np.where(found, np.nan, off), axis=0)
+    return np.asarray(~(positive & (off < np.minimum(_LIMIT * usual, _PLAUSIBLE))))
 
 
 def _beyond_the_rest(y: Floats) -> Bools:

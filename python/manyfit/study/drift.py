@@ -5,23 +5,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import fdtrc, ndtri, stdtr, stdtrit
+from scipy.special import ndtri, stdtr
 
 from manyfit.arrays import Bools, Floats, Ints
 from manyfit.data.checks import as_frame, one_per_row, require_finite
 from manyfit.data.columns import stated_units
-from manyfit.data.names import find_column
+from manyfit.data.names import levels_of
 from manyfit.data.related import find_units
 from manyfit.data.units import independent
-from manyfit.model.functions import Chain
 from manyfit.model.model import Model, as_model
 from manyfit.options import check_float
-from manyfit.words import labelled, listing, tabulated
+from manyfit.study.change import FAR, find_change
+from manyfit.words import labelled, listing, rows_in_words, tabulated
 
-_LUCK = 0.015  # for each of the two tests, over all outputs together
-# With many rows any change is clear. These are too small to refit for, in usual errors.
-_SLIGHT_BIAS, _SLIGHT_GROWTH = 0.5, 1.15
-_FAR = 3.5  # standard deviations. A single slip counts as no more.
+_LUCK = 0.03  # the chance of a false alarm, over all tests and outputs together
+_MOST_UNKNOWN = 0.2  # of the rows
 _MOVED = 0.5  # of an input's standard deviation
 
 
@@ -91,84 +89,94 @@ def check(model: Any, X: Any, y: Any = None, *, groups: Any = None, coverage: fl
         Of the intervals whose share of the new values is given.
     """
     model, coverage = as_model(model), check_float("coverage", coverage, True, below=1)
-    schema, promised = model.schema, _calibrated(model)
-    table = as_frame(X) if hasattr(X, "columns") else None
+    schema, table = model.schema, as_frame(X) if hasattr(X, "columns") else None
     x, y = schema.encode(X), _measured(model, table, y)
     if y.shape != (len(x), len(schema.outputs)):
         raise ValueError(f"y must have shape {len(x), len(schema.outputs)}, not {y.shape}.")
     if groups is None and table is not None and schema.run:
         groups = schema.select(table)[schema.run].ffill()
     used, notes = _usable(model, x, y)
+    findings, remarks = _unknown_inputs(model, X, y)
+    labels = (np.arange(len(x)) if table is None else table.index.to_numpy())[used]
     groups = None if groups is None else one_per_row(groups, len(x), "groups")[used]
     x, y = x[used], y[used]
     group, ordered = _units(model, x, y, groups)
     forecast = model.forecast(x)
     low, high = forecast.interval(coverage)
     # Each error as the normal value that is as rare, by the model's own intervals
-    surprise = ndtri(np.clip(forecast.under(y), 1e-9, 1 - 1e-9))
-    rows, findings, unseen = dict[str, dict[str, Any]](), [], []
+    z = np.clip(ndtri(np.clip(forecast.under(y), 1e-9, 1 - 1e-9)), -FAR, FAR)
+    calibration, rows, unseen = model.last_stage.calibration, {}, []
+    errors, before = y - forecast.mean, model.last_stage.training.y - calibration.mean
     for o, name in enumerate(schema.output_names):
-        own, before = (
-            ~np.isnan(y[:, o]),
-            promised.training.y[:, o] - promised.calibration.mean[:, o],
-        )
-        errors, z = (y - forecast.mean)[own, o], np.clip(surprise[own, o], -_FAR, _FAR)
-        rows[name] = {"rows": len(z), "drifted": False}
-        if not len(z):
+        if not (own := ~np.isnan(y[:, o])).any():
             notes.append(f"{name} was not measured, so it is not checked.")
             continue
-        unit = independent(z - z.mean(), None if group is None else group[own], ordered)
-        is_biased, is_wider, least = _tests(z, unit, promised, o, len(schema.outputs))
-        rmse, error = np.sqrt(np.mean(errors**2)), promised.held_out_scores["rmse"][o]
+        change = find_change(z[own, o], group[own], ordered, model.last_stage, o, _LUCK / len(y.T))
+        promised = model.last_stage.held_out_scores["rmse"][o]
         rows[name] = {
-            "rows": len(z),
-            "rmse": rmse,
-            "promised_rmse": error,
-            "bias": errors.mean(),
-            "promised_bias": np.nanmean(before),
+            "rows": int(own.sum()),
+            "rmse": np.sqrt(np.mean(errors[own, o] ** 2)),
+            "promised_rmse": promised,
+            "bias": errors[own, o].mean(),
+            "promised_bias": np.nanmean(before[:, o]),
             "covered": ((low <= y) & (y <= high))[own, o].mean(),
             "promised_covered": coverage,
-            "drifted": is_biased or is_wider,
+            "drifted": change.leaning is not None or change.is_wider,
         }
-        if is_biased:
-            side = "above" if errors.mean() > 0 else "below"
-            findings.append(f"{name} is {abs(errors.mean()):.3g} {side} its predictions on average")
-        elif is_wider:
+        if change.leaning is not None:
+            bias, ends = errors[own, o][change.leaning].mean(), labels[own][change.leaning]
+            where = "on average" if len(ends) == own.sum() else f"in rows {ends[0]} to {ends[-1]}"
+            side = "above" if bias > 0 else "below"
+            findings.append(f"{name} is {abs(bias):.3g} {side} its predictions {where}")
+        elif change.is_wider:
             findings.append(f"the errors of {name} are larger than promised")
-        elif far := np.flatnonzero(used)[own][np.abs(z) == _FAR].tolist():
-            far = far if table is None else table.index[far].tolist()
+        elif far := labels[np.abs(z[:, o]) == FAR].tolist():
             notes.append(
-                f"{name} is far from its prediction in row {listing(far)}. Look into that."
+                f"{name} is far from its prediction in {rows_in_words(far)}. Look into that."
             )
-        unseen += [f"{least * error:.2g} in {name}"] * bool(least > 1.5)
+        unseen += [f"{change.least_lean * promised:.2g} in {name}"] * (change.least_lean > 1.5)
     outside = int(model.domain.outside(x).sum())
     holds, verdict = _verdict(model, findings, unseen, outside / len(x))
-    scores = pd.DataFrame.from_dict(rows, "index").reindex(
-        index=list(rows), columns=max(rows.values(), key=len)
-    )
-    return Check(holds, verdict, scores, _moved(model, x, group, ordered), outside, notes)
-
-
-def _calibrated(model: Model) -> Model:
-    """The model whose held-out errors the intervals come from."""
-    while isinstance(model.function, Chain):
-        model = model.function.second
-    return model
+    scores = pd.DataFrame.from_dict(rows, "index")
+    return Check(holds, verdict, scores, _moved(model, x, group, ordered), outside, notes + remarks)
 
 
 def _measured(model: Model, table: pd.DataFrame | None, y: Any) -> Floats:
+    """An output that the table lacks is a column of gaps."""
+    schema, y = model.schema, table if y is None else y
     if y is None:
-        if table is None:
-            raise ValueError("Give the measured outputs as y.")
-        y = table
-    if hasattr(y, "columns") and (y is table or model.schema.named_outputs):
+        raise ValueError("Give the measured outputs as y.")
+    if not hasattr(y, "columns") or not (y is table or schema.named_outputs):
+        found = schema.targets(y)
+    else:
         y, units = as_frame(y), stated_units(y)
-        names = [find_column(name, y.columns, partly=False) for name in model.schema.output_names]
-        for column, name in zip(model.schema.outputs, names, strict=True):
-            column.check_unit(units.get(name))
-        y = y[names].set_axis(model.schema.output_names, axis=1)
-    require_finite(found := model.schema.targets(y), "y", model.schema.output_names, gaps=True)
+        found = np.full((len(y), len(schema.outputs)), np.nan)
+        for o, name in schema.outputs_in(y.columns).items():
+            schema.outputs[o].check_unit(units.get(name))
+            values = schema.targets(y[[name]].set_axis([None], axis=1))[:, 0]
+            kinds = (name in y.attrs.get(kind, ()) for kind in ("fractions", "hours"))
+            found[:, o] = schema.outputs[o].measured_as_trained(values, *kinds)
+    require_finite(found, "y", schema.output_names, gaps=True)
     return found
+
+
+def _unknown_inputs(model: Model, X: Any, y: Floats) -> tuple[list[str], list[str]]:
+    """Findings and notes. A few gaps or new levels are only noted."""
+    findings, notes, schema = list[str](), list[str](), model.schema
+    if not schema.from_table:
+        return [], []
+    table = schema.prepare(X).table[~np.isnan(y).all(axis=1)]
+    for column in schema.inputs:
+        cells = table[column.name]
+        if column.levels and (new := column.level_codes(cells) < 0).any():
+            levels = listing(levels_of(cells[new]).unique().tolist())
+            words = f"{column.name} has levels that it never saw ({levels}) in {new.sum()} rows"
+            (findings if new.mean() > _MOST_UNKNOWN else notes).append(words)
+        elif not column.levels and not column.lag and (gaps := cells.isna()).any():
+            if gaps.all():
+                raise ValueError(f"The input {column.name!r} is empty in all the new rows.")
+            notes.append(f"{column.name} is blank in {gaps.sum()} rows, which got its median")
+    return findings, [f"{words}." for words in notes]
 
 
 def _usable(model: Model, x: Floats, y: Floats) -> tuple[Bools, list[str]]:
@@ -188,7 +196,7 @@ def _usable(model: Model, x: Floats, y: Floats) -> tuple[Bools, list[str]]:
     return np.asarray(used), notes
 
 
-def _units(model: Model, x: Floats, y: Floats, groups: Any) -> tuple[Ints | None, bool]:
+def _units(model: Model, x: Floats, y: Floats, groups: Any) -> tuple[Ints, bool]:
     """Each new row's run or setting, if it has one, and whether they follow each other in time."""
     ordered = model.training.ordered
     if groups is not None:
@@ -197,24 +205,6 @@ def _units(model: Model, x: Floats, y: Floats, groups: Any) -> tuple[Ints | None
     if found.group is None:  # Even a few replicates share the model's error at their setting.
         return pd.factorize(np.unique(x, axis=0, return_inverse=True)[1].ravel())[0], ordered
     return pd.factorize(found.group)[0], ordered
-
-
-def _tests(
-    z: Floats, unit: Ints, model: Model, output: int, outputs: int
-) -> tuple[bool, bool, float]:
-    """Whether the errors lean to one side, whether they have grown, and the least lean that would
-    have shown, in usual errors. What was promised is itself an estimate, from so many units."""
-    calibration, luck = model.calibration, _LUCK / outputs
-    before = int(calibration.unit[:, output].max()) + 1
-    sizes = np.bincount(unit)
-    now = len(z) ** 2 / (sizes @ sizes)
-    noise = np.sqrt(1 / now + 1 / before)
-    least = max(_SLIGHT_BIAS, stdtrit(before + now, 1 - luck / 2) * noise)
-    return (
-        bool(abs(z.mean()) > least),
-        bool(fdtrc(now, before, np.mean(z**2) / _SLIGHT_GROWTH**2) < luck),
-        float(least),
-    )
 
 
 def _verdict(

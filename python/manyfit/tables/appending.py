@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from manyfit.arrays import Bools
 from manyfit.data.columns import Column, check_prefixes, stated_units, with_ranges
 from manyfit.data.names import is_numeric, matches
 from manyfit.tables.reading import Reading
@@ -26,6 +27,14 @@ def appended(first: Reading, later: Reading, counters: list[str]) -> Reading:
     for name in counters:
         columns[name] = table[name].max() + 1 + np.arange(len(later.table))
     added = pd.DataFrame(columns, later.table.index)
+    if not faults and (repeats := _repeats(table, added.drop(columns=counters))).any():
+        note = f"{repeats.sum()} rows of {later.source} are in {first.source} too, and count once."
+        first = replace(first, notes=[*first.notes, note])
+        return (
+            first
+            if repeats.all()
+            else appended(first, later.take(np.flatnonzero(~repeats)), counters)
+        )
     absent = {name: later.source for name in table if name not in added}
     absent |= {name: first.source for name in added if name not in table}
     both = pd.concat([table, added.dropna(axis=1, how="all")], ignore_index=True)
@@ -43,13 +52,27 @@ def appended(first: Reading, later: Reading, counters: list[str]) -> Reading:
         source=f"{first.source} and {later.source}",
         notes=[
             *first.notes,
-            *(f"{later.source}: {text}" for text in later.notes if text not in first.notes),
+            *(
+                f"{later.source}: {text}"
+                for text in later.notes
+                if text not in first.notes and "as fractions" not in text
+            ),
             f"{note}{later.rows.min() + offset}.",
         ],
         faults=faults | joined(first.faults, later.faults),
         doubts=joined(first.doubts, later.doubts),
         absent=absent | first.absent,
     )
+
+
+def _repeats(old: pd.DataFrame, new: pd.DataFrame) -> Bools:
+    """The new rows that are old ones, if one table is mostly a copy of the other. A few equal rows
+    are replicates."""
+    shared = [name for name in new if name in old]
+    both = pd.concat([old[shared], new[shared].dropna(axis=1, how="all")], ignore_index=True)
+    keys = pd.util.hash_pandas_object(both, index=False).to_numpy()
+    found = np.isin(keys[len(old) :], keys[: len(old)])
+    return np.asarray(found & (found.sum() > max(3, min(len(old), len(new)) / 2)))
 
 
 def _known_as(name: str, names: list[str]) -> str:
@@ -75,7 +98,7 @@ def _alike(first: Reading, later: Reading, name: str, own: str) -> pd.Series:
     column.check_unit(stated_units(later.table)[own])
     (column,) = with_ranges([column], old.to_numpy(float)[:, None])
     kinds = (own in attrs.get(kind, ()) for kind in ("fractions", "hours"))
-    return pd.Series(column.scaled_as_trained(new.to_numpy(float), *kinds), new.index)
+    return pd.Series(column.measured_as_trained(new.to_numpy(float), *kinds), new.index)
 
 
 def _kind(column: pd.Series) -> str:

@@ -187,9 +187,9 @@ def read_cases(
 ) -> Reading:
     """Rows for a model to predict, read as its schema says. `measured` ones have its outputs."""
     missing, text = (*missing_codes(missing), *schema.missing), (*text, *schema.levels)
-    wanted = schema.sources + schema.output_names * measured
-    reading = read(path, wanted, missing=missing, text=text, schema=schema, **options)
-    for name in wanted:
+    reading = read(path, schema.sources, missing=missing, text=text, schema=schema, **options)
+    outputs = schema.outputs_in(reading.table.columns).values() if measured else ()
+    for name in (*schema.sources, *outputs):
         found = find_column(name, reading.table.columns, partly=False)
         if fault := reading.faults.get(found) or (measured and reading.doubts.get(found)):
             raise ValueError(fault)

@@ -68,6 +68,8 @@ def suggest(
             table = model.schema.decode(_searched(problem, n, rng))
         else:
             table = _as_given(model, candidates, _picked(problem, listed, n))
+    for doubt in problem.doubts() if listed is None else ():
+        warnings.warn(doubt, stacklevel=2)
     if len(table) < n:
         warnings.warn(f"Only {len(table)} different experiments keep the limits.", stacklevel=2)
     blank = [c.name for c in model.schema.inputs if c.name not in problem.limits.settable]
@@ -154,7 +156,7 @@ def _picked(problem: Problem, listed: Floats, n: int) -> list[int]:
     sums = {k: each for k, each in enumerate(model.schema.relations) if each.is_mixture}
     keeps &= region.allows(x) & ~model.schema.breaks_relations(x)[:, list(sums)].any(axis=1)
     if problem.stay_in_data:
-        keeps &= ~model.domain.outside(problem.outlook.expected(x))
+        keeps &= ~problem.outside(problem.outlook.expected(x))
     if not len(left := np.flatnonzero(keeps)):
         rules = "".join(f", and {relation}" for relation in sums.values())
         raise ValueError(f"No candidate keeps the bounds, fixed values and constraints{rules}.")

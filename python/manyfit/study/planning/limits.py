@@ -130,6 +130,8 @@ class Limits:
         if not 0 < len(values) <= _MOST_LISTED:
             raise ValueError(f"{name!r} needs 1 to {_MOST_LISTED} allowed values.")
         self._stated.update(own := self._schema.positions(name))
+        if own[0] in self._steps:
+            raise ValueError(f"{name!r} takes `steps=` or `allowed=` values, but not both.")
         if levels := self._schema.levels.get(name):
             self._high[own] *= np.isin(levels, [self._schema.level(name, v) for v in values])
             return
@@ -235,7 +237,7 @@ class Limits:
         is_free = factors[:, self._high > self._low].any(axis=1)
         self.notes[:0] = words = [str(self._schema.relations[k]) for k in np.flatnonzero(is_free)]
         return [
-            Rule(row, total, True, f"{text}, as in every row")
+            Rule(row, total, True, f"{text} as in the data")
             for row, total, text in zip(factors[is_free], totals[is_free], words, strict=True)
         ]
 
@@ -249,6 +251,6 @@ class Limits:
             return f"{column.name} = {low:g}"
         if i in self._listed:
             return f"{column.name} is one of {listing([f'{v:g}' for v in self._listed[i]])}"
-        steps = f" in steps of {self._steps[i]:g}" if self._steps.get(i) else ""
-        source = "" if i in self._stated else ", as in the data"
-        return f"{column.name} is {low:g} to {high:g}{steps}{source}"
+        steps = f", in steps of {self._steps[i]:g}" if self._steps.get(i) else ""
+        source = "" if i in self._stated else " as in the data"
+        return f"{column.name} is {low:g} to {high:g}{source}{steps}"

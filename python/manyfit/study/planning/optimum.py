@@ -12,9 +12,8 @@ from manyfit.backends.threads import one_blas_thread
 from manyfit.data.streams import RandomState, resolve_seed
 from manyfit.options import check_float
 from manyfit.study.planning.problem import Problem, Prospect
-from manyfit.study.planning.results import likely_results
 from manyfit.study.planning.window import window
-from manyfit.words import labelled, listing, percent, tabulated
+from manyfit.words import labelled, percent, tabulated
 
 _NEAREST, _PRIORITY = 5, 100.0
 
@@ -65,19 +64,30 @@ class Optimum:
         """With the warnings as a front end words them."""
         shown = self.predicted.assign(chance=self.predicted["chance"].map(percent))
         shown = shown.drop(columns=["goal_met"] + ["chance"] * bool(np.isnan(self.chance)))
+        ends = self.predicted[["low", "high"]].query("low < high")
+        digits = np.clip(
+            3
+            + np.log10(
+                (ends.abs().max(axis=1) / (ends["high"] - ends["low"])).to_numpy().max(initial=1)
+            ),
+            5,
+            15,
+        )
         together = [f"All ranges at once: {percent(self.chance)}"]
         return "\n".join(
             [
                 *(labelled("Warning", text) for text in warnings),
                 "Best settings, and a window in which all may move with little loss:",
-                tabulated(self.settings.to_frame("setting").join(self.window), digits=10),
+                tabulated(self.settings.to_frame("setting").join(self.window), digits=10)
+                if len(self.settings)
+                else "(none)",
                 *[f"As in the data: {'; '.join(self.notes)}."] * bool(self.notes),
                 *(
                     f"{name} cannot be set: expect {_short(v)}."
                     for name, v in self.expected.items()
                 ),
                 f"\nPrediction, with its {percent(self.coverage)} interval:",
-                tabulated(shown),
+                tabulated(shown, digits=int(digits)),
                 *together * int(self.predicted["chance"].count() > 1),
                 "\nThe nearest real rows:",
                 tabulated(self.nearest.reset_index(allow_duplicates=True), index=False),
@@ -211,7 +221,7 @@ def _described(
     rows = model.domain.nearest(best, _NEAREST)
     measured = pd.DataFrame(data.y[rows], columns=model.schema.output_names)
     nearest = pd.concat([model.schema.decode(data.x[rows]), measured], axis=1)
-    outside = bool(model.domain.outside(best[None])[0])
+    outside = bool(problem.outside(best[None])[0])
     unit = goals.spread / goals.weight
     return Optimum(
         settings,
@@ -272,20 +282,13 @@ def _shortcomings(problem: Problem, prospect: Prospect, met: Bools) -> list[str]
 
 
 def _doubts(problem: Problem, best: Floats, was_moved: bool, outside: bool) -> list[str]:
-    model, hazards = problem.model, problem.hazards
-    found = [f"{t}: {v}" for t, v in model.verdicts.items() if not v.startswith("Useful")]
+    hazards, found = problem.hazards, problem.doubts()
     if was_moved:
         how = "could not be kept" if hazards.near(best[None])[0] else "were kept"
         found.append(
             f"The settings {how} away from values that the model does not explain: {hazards.words}."
         )
     found += ["There are no data near these settings."] * outside
-    if untried := model.domain.untried(best[None])[0]:
-        found.append(f"{untried}. Try these settings before you rely on them.")
-    if results := likely_results(model, problem.limits.region.span > 0):
-        shares = listing([f"{name} ({percent(share)})" for name, share in results.items()])
-        found.append(
-            f"The other inputs explain most of {shares}. An input that is measured, and not set, "
-            "should be declared so (`unsettable=`), or be fitted as a target."
-        )
+    if unproven := problem.model.unproven(best[None])[0]:
+        found.append(f"{unproven}. Try these settings before you rely on them.")
     return found

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,13 +10,17 @@ from scipy.special import ndtri, ndtri_exp
 
 from manyfit.arrays import Bools, Floats
 from manyfit.data.streams import sample_rows
-from manyfit.model.model import Model, as_model
+from manyfit.model.domain import Domain
+from manyfit.model.model import Model, Once, as_model
 from manyfit.options import check_bool, check_float
+from manyfit.study.planning.caution import Caution
 from manyfit.study.planning.goals import Goals
 from manyfit.study.planning.hazards import Hazards
 from manyfit.study.planning.limits import Limits
 from manyfit.study.planning.outlook import CASES, Outlook
-from manyfit.study.planning.search import Search
+from manyfit.study.planning.results import likely_results
+from manyfit.study.planning.search import THOROUGH, Search
+from manyfit.words import listing, percent
 
 _RESERVE = (
     0.1  # of the risk allowed. The settings leave it unused, and so have a window around them.
@@ -40,6 +45,8 @@ class Problem:
     limits: Limits
     outlook: Outlook
     hazards: Hazards
+    caution: Once[Caution]
+    domains: list[Domain]  # of all rows, and of those that measured an output with a goal
     confidence: float | None  # None where predictions alone must meet the specifications
     stay_in_data: bool
     is_wary: bool = True  # of the hazards
@@ -78,7 +85,15 @@ class Problem:
         )
         if not (wanted.is_specification.any() and model.has_intervals):
             confidence = None
-        return cls(model, wanted, limits, outlook, hazards, confidence, stay_in_data)
+        specified = np.flatnonzero(wanted.is_specification).tolist()
+        caution = Once(partial(Caution, model, specified, limits.region.freedom))
+        domains = [
+            model.domain,
+            *(d for o, d in model.partial_domains.items() if o in wanted.stated),
+        ]
+        return cls(
+            model, wanted, limits, outlook, hazards, caution, domains, confidence, stay_in_data
+        )
 
     @property
     def by_chance(self) -> Bools:
@@ -93,8 +108,11 @@ class Problem:
         if with_chances and own.any() and self.model.has_intervals:
             forecast = self.outlook.forecast(x, self.cases)
             mean = forecast.mean.mean(axis=1)
-            hoped = forecast.mean + np.clip(goals.middle[:count] - mean, -hope, hope)[:, None]
-            each = forecast._replace(mean=hoped).chance(low, high)
+            if self.hope:
+                shift = np.clip(goals.middle[:count] - mean, -hope, hope)[:, None]
+                each = forecast._replace(mean=forecast.mean + shift).chance(low, high)
+            else:
+                each = self.caution().chance(x, forecast, low, high)
             chances = np.where(own, each.mean(axis=1), np.nan)
             chance = each[..., own].prod(axis=2).mean(axis=1)
         else:
@@ -103,9 +121,14 @@ class Problem:
         mean = mean + np.clip(goals.ideal[:count] - mean, -hope, hope)
         return Prospect(goals.values(mean, x), chances, chance)
 
+    def outside(self, x: Floats) -> Bools:
+        return np.asarray(np.any([domain.outside(x) for domain in self.domains], axis=0))
+
     def safeguards(self, x: Floats) -> list[Floats]:
         """The first tiers, for rows that are `expected`."""
-        found = [self.model.domain.remoteness(x) - 1] if self.stay_in_data else []
+        found = (
+            [np.hstack([d.remoteness(x) for d in self.domains]) - 1] if self.stay_in_data else []
+        )
         return found + (
             [np.where(self.hazards.near(x), 1.0, -1.0)[:, None]] if self.is_wary else []
         )
@@ -147,6 +170,18 @@ class Problem:
         x = self.outlook.expected(x)
         return self.safeguards(x) + self.aspirations(x)
 
+    def doubts(self) -> list[str]:
+        """About the model itself, whatever the settings."""
+        verdicts = self.model.verdicts.items()
+        found = [f"{name}: {text}" for name, text in verdicts if not text.startswith("Useful")]
+        if results := likely_results(self.model, self.limits.region.span > 0):
+            shares = listing([f"{name} ({percent(share)})" for name, share in results.items()])
+            found.append(
+                f"The other inputs explain most of {shares}. An input that is measured or "
+                "computed should be declared so (`unsettable=`), or be fitted as a target."
+            )
+        return found
+
     def starts(self, rng: np.random.Generator, most_rows: int = _MOST_STARTS) -> Floats:
         """Real rows, as near as they can be made, and some at random."""
         region, x = self.limits.region, self.model.training.x
@@ -155,7 +190,10 @@ class Problem:
 
     def solve(self, rng: np.random.Generator, starts: Floats) -> Floats:
         region = self.limits.region
-        rough = Search(region, replace(self, cases=_FIRST_CASES).judge, rng)
+        # More rows can make more hills.
+        generations = int(np.clip(len(self.model.training.x) // 6, THOROUGH.generations, 150))
+        effort = THOROUGH._replace(generations=generations)
+        rough = Search(region, replace(self, cases=_FIRST_CASES).judge, rng, effort)
         best = rough.polish(rough.explore(starts))
         if self.outlook.varies:
             best = Search(region, self.judge, rng).polish(best)
@@ -168,7 +206,7 @@ class Problem:
             rules = "; ".join(dict.fromkeys(rule.words for rule in region.rules))
             raise ValueError(f"No settings were found on the inputs' steps that keep: {rules}.")
         x = self.outlook.expected(row[None])
-        if self.stay_in_data and self.model.domain.outside(x)[0]:
+        if self.stay_in_data and self.outside(x)[0]:
             raise ValueError(
                 "There are no data near any settings with those bounds, fixed values and "
                 "constraints. Loosen them, or allow extrapolation (`stay_in_data=False`)."

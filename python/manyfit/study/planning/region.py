@@ -42,6 +42,13 @@ class Region:
         """The features that can move by small amounts."""
         return (self.step > 0) & (self.span > 0)
 
+    @property
+    def freedom(self) -> int:
+        """The directions in which settings can move. A text input is one."""
+        texts = [np.count_nonzero(self.span[own]) for own in self.flags]
+        numbers = np.count_nonzero(self.span) - sum(texts)
+        return int(numbers + np.count_nonzero(texts) - len(self._balances))
+
     @cached_property
     def system(self) -> tuple[Floats, Floats, Bools]:
         """The rules' factors and limits, in units of each sum's range, and which are equalities."""
@@ -84,7 +91,7 @@ class Region:
     def neighbours(self, x: Floats) -> Floats:
         """Of one row: each other level or listed value, and one step either way, alone or traded
         against another input's."""
-        unit, moves = np.eye(len(x)), [np.zeros((1, len(x)))]
+        unit, moves = np.eye(len(x)), [np.zeros((0, len(x)))]
         for i, values in self.listed.items():
             moves.append(np.outer(values - x[i], unit[i]))
         for own in self.flags:

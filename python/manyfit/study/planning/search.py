@@ -27,7 +27,7 @@ class Effort(NamedTuple):
     roundings: int
 
 
-THOROUGH, BRIEF = Effort(30, 6, 25, 1e-5, 48), Effort(2, 1, 8, 1e-3, 12)
+THOROUGH, BRIEF = Effort(40, 6, 25, 1e-5, 48), Effort(2, 1, 8, 1e-3, 12)
 
 
 def ranked(tiers: list[Floats]) -> Floats:
@@ -81,6 +81,7 @@ class Search:
             [(-_OVERHANG, 1 + _OVERHANG)] * first.shape[1],
             init=first,
             strategy="currenttobest1bin",
+            recombination=0.9,
             maxiter=self._effort.generations,
             tol=0,
             atol=1e-3,
@@ -97,7 +98,7 @@ class Search:
             x = self._climbed(x, region.graded)
             if (region.graded & ~region.is_fine).any():
                 x = self._climbed(x, region.is_fine)
-            options = region.neighbours(x)
+            options = np.vstack([x, region.neighbours(x)])
             losses = self.loss(options)
             gain, x, least = least - losses.min(), options[losses.argmin()], losses.min()
             if gain < 1e-3:

@@ -24,6 +24,7 @@ class Smooth:
         self._scale = 1 / np.where(span > 0, x.std(axis=0), np.abs(self._centre) / 10 + 1)
         z, y = (x - self._centre) * self._scale, (y - self._offset) / self._unit
         some, counts = _covering(z)
+        self.share = len(some) / len(z)  # of the rows, on which `mean` rests
         self._process = Process(z[some], y[some], np.ones(len(some)))
         self._logs = self._process.tuned()
         self._scale *= np.exp(self._logs[:-2] / 2)
@@ -41,6 +42,15 @@ class Smooth:
     def error(self) -> float:
         """The RMSE of `mean` on rows left out one at a time."""
         return float(self._unit * np.sqrt(np.mean((self._heights / self._inverse.diagonal()) ** 2)))
+
+    @cached_property
+    def expected_error(self) -> float:
+        """What the process itself expects that to be."""
+        return float(self._unit * np.sqrt(np.mean(1 / self._inverse.diagonal())))
+
+    @property
+    def noise(self) -> float:
+        return float(self._unit * np.sqrt(self._noise))
 
     @cached_property
     def _heights(self) -> Floats:

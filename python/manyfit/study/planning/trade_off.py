@@ -1,5 +1,6 @@
 """What one goal costs of another."""
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -71,6 +72,8 @@ def trade_off(
             if not kept or cost[k, 1] < cost[kept[-1], 1] - 0.01:
                 kept.append(int(k))
         prospect = problem.prospect(x[kept])
+    for doubt in problem.doubts():
+        warnings.warn(doubt, stacklevel=2)
     values = pd.DataFrame(prospect.values, columns=wanted.names)
     values = values.iloc[:, [*pair, *np.delete(range(len(wanted.names)), pair)]]
     settings = problem.model.schema.decode(x[kept])[problem.limits.settable]
