@@ -45,6 +45,7 @@ struct Batch {
   const std::int64_t* split;   // runs
   const double* starts;        // runs x weights
   const std::uint64_t* keys;   // runs
+  const std::int8_t* restart;  // rows, in a closed loop
 
   const std::int8_t* roles_of(Index run) const { return roles + split[run] * rows; }
 
@@ -62,6 +63,15 @@ struct Results {
   double* history;  // runs x history_epochs x (kRoles * outputs + 1)
   Index history_epochs;
   double* decay;  // runs x weights, with a history only
+};
+
+// Records for trained closed loops to follow. See `Course` in manyfit/backends/batch.py.
+struct Course {
+  Index rows, records, inputs, delay, warm_up;
+  const double* u;                                                                // rows x inputs
+  const double* y;                                                                // rows x outputs
+  const std::int64_t* first;                                                      // records + 1
+  const double *start, *low, *high, *gain, *dense_trust, *sparse_trust, *memory;  // outputs
 };
 
 }  // namespace manyfit

@@ -57,7 +57,7 @@ Array<T> field(const py::object& owner, const char* name, std::initializer_list<
 }
 
 Shape read_shape(const py::object& sizes_value, const py::object& activations_value,
-                 Activation last) {
+                 Activation last, Index lags = 0) {
   const Array<std::int64_t> sizes(sizes_value, "sizes", {kAny});
   require(sizes.length() >= 2, "sizes needs inputs and outputs");
   const Array<std::int64_t> codes(activations_value, "activations", {sizes.length() - 1});
@@ -73,7 +73,10 @@ Shape read_shape(const py::object& sizes_value, const py::object& activations_va
     require(widths.back() > 0 && lines <= kMostLines, "sizes out of range");
   }
   require(lines * widths.back() <= kMostLines, "sizes out of range");
-  return {widths, activations};
+  require(lags >= 0 && lags <= widths[0] / widths.back(), "lags out of range");
+  const std::vector<Activation> line{Activation::kIdentity}, bent{Activation::kTanh, line[0]};
+  require(!lags || activations == line || activations == bent, "a closed loop has one tanh layer");
+  return {widths, activations, static_cast<int>(lags)};
 }
 
 Options read_options(const py::object& from) {
@@ -111,7 +114,8 @@ Options read_options(const py::object& from) {
 void bind_train(const py::object& in, const py::object& out, int threads,
                 const py::object& cancel_value) {
   using std::int64_t;
-  const Shape shape = read_shape(in.attr("sizes"), in.attr("activations"), kLastTrainable);
+  const Shape shape = read_shape(in.attr("sizes"), in.attr("activations"), kLastTrainable,
+                                 in.attr("lags").cast<Index>());
   const Options options = read_options(in.attr("options"));
   require(threads >= 1 && threads <= 4096, "threads out of range");
   const Array<int64_t> cancel(cancel_value, "cancel", {1});
@@ -122,8 +126,9 @@ void bind_train(const py::object& in, const py::object& out, int threads,
   const auto allowed = field<std::int8_t>(in, "allowed", {kAny});
   const bool is_bounded = allowed.length() > 0;
   require(!is_bounded || allowed.length() == shape.weights, "allowed has the wrong shape");
-  const Index equations =
-      is_bounded ? shape.weights : std::min(shape.weights, shape.outputs * (rows + kMostLanes));
+  const Index equations = is_bounded || shape.lags
+                              ? shape.weights
+                              : std::min(shape.weights, shape.outputs * (rows + kMostLanes));
   require(options.solver >= Solver::kSgd || equations <= kMostEquations, "too many equations");
   const auto y = field<double>(in, "y", {rows, shape.outputs});
   const auto weight = field<double>(in, "weight", {rows, shape.outputs});
@@ -134,6 +139,9 @@ void bind_train(const py::object& in, const py::object& out, int threads,
   const auto roles = field<std::int8_t>(in, "roles", {kAny, rows});
   const auto split = field<int64_t>(in, "split", {runs});
   const auto keys = field<std::uint64_t>(in, "keys", {runs});
+  const auto restart = field<std::int8_t>(in, "restart", {shape.lags ? rows : 0});
+  require(!shape.lags || (options.solver < Solver::kSgd && !options.curvature_rows),
+          "a closed loop needs lm or bayes, on all rows");
   require(group.within(0, shape.fans - 1), "group out of range");
   require(split.within(0, roles.length() - 1), "split out of range");
   for (Index s = 0; s < roles.length(); ++s) {
@@ -152,11 +160,12 @@ void bind_train(const py::object& in, const py::object& out, int threads,
   auto history = field<double>(out, "history", {runs, kAny, kRoles * shape.outputs + 1});
   auto tuned = field<double>(out, "decay", {runs, history.length(1) ? shape.weights : 0});
 
-  const Batch batch{
-      shape,        options,      rows,          runs,
-      x.data(),     y.data(),     weight.data(), y_scale.data(),
-      decay.data(), prior.data(), group.data(),  is_bounded ? allowed.data() : nullptr,
-      roles.data(), split.data(), starts.data(), keys.data()};
+  const Batch batch{shape,         options,        rows,
+                    runs,          x.data(),       y.data(),
+                    weight.data(), y_scale.data(), decay.data(),
+                    prior.data(),  group.data(),   is_bounded ? allowed.data() : nullptr,
+                    roles.data(),  split.data(),   starts.data(),
+                    keys.data(),   restart.data()};
   const Results results{weights.writable(),   errors.writable(),     stop.writable(),
                         epochs.writable(),    best_epoch.writable(), objective.writable(),
                         effective.writable(), noise.writable(),      history.writable(),
@@ -183,6 +192,47 @@ void bind_predict(const py::object& sizes, const py::object& activations,
   in_double::predict(shape, weights.data(), groups, members, x.data(), rows, to);
 }
 
+void bind_follow(const py::object& in, const py::object& weights_value,
+                 const py::object& out_value) {
+  const Shape shape = read_shape(in.attr("sizes"), in.attr("activations"), kLastTrainable,
+                                 in.attr("lags").cast<Index>());
+  const auto u = field<double>(in, "u", {kAny, kAny});
+  const Index rows = u.length(), inputs = u.length(1), outputs = shape.outputs;
+  const Index given = shape.inputs - shape.lags * outputs;
+  require(shape.lags && (inputs ? given && given % inputs == 0 : !given), "u has the wrong shape");
+  const auto y = field<double>(in, "y", {rows, outputs});
+  const auto first = field<std::int64_t>(in, "first", {kAny});
+  const std::int64_t *begin = first.data(), *end = begin + first.length();
+  require(begin != end && *begin == 0 && end[-1] == rows &&
+              std::adjacent_find(begin, end, std::greater_equal<>()) == end,
+          "first out of range");
+  const auto rule = field<double>(in, "rule", {7, outputs});
+  const auto line = [&](int k) { return rule.data() + k * outputs; };
+  require(std::equal(line(1), line(2), line(2), std::less_equal<>()), "rule out of range");
+  const Course course{rows,
+                      first.length() - 1,
+                      inputs,
+                      in.attr("delay").cast<Index>(),
+                      in.attr("warm_up").cast<Index>(),
+                      u.data(),
+                      y.data(),
+                      begin,
+                      line(0),
+                      line(1),
+                      line(2),
+                      line(3),
+                      line(4),
+                      line(5),
+                      line(6)};
+  require(course.delay >= 1 && course.warm_up >= 0 && course.warm_up <= kMostLines,
+          "delay out of range");
+  const Array<double> weights(weights_value, "weights", {shape.weights});
+  Array<double> out(out_value, "out", {rows, outputs});
+  double* to = out.writable();
+  const py::gil_scoped_release unlocked;
+  in_double::follow(shape, weights.data(), course, to);
+}
+
 // The flags in CMakeLists.txt match these features.
 py::tuple runnable() {
 #if defined(__GNUC__) && defined(__x86_64__)
@@ -200,6 +250,7 @@ py::tuple runnable() {
 void define(py::module_& module) {
   module.def("train", &bind_train);
   module.def("predict", &bind_predict);
+  module.def("follow", &bind_follow);
   module.def("runnable", &runnable);
 }
 

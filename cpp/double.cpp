@@ -2,6 +2,7 @@
 #define MANYFIT_PRECISION in_double
 #define MANYFIT_REAL double
 
+#include "net/follow.hpp"
 #include "net/predict.hpp"
 #include "solve/train.hpp"
 
@@ -14,7 +15,7 @@ void train(const Batch& batch, const Results& results, const Control& control) {
 
   unfinished = in_single::start(batch, results, control);
   SplitCache splits(batch, kRoles);
-  Evaluator evaluator(batch.shape, control, 0);
+  Evaluator evaluator(batch, control, 0);
   Monitor monitor(call, evaluator);
   std::vector<Index> rest;
   for (Index run = 0; run < batch.runs; ++run) {

@@ -30,6 +30,9 @@ void train(const Batch& batch, const Results& results, const Control& control);
 void predict(const Shape& shape, const double* weights, Index groups, Index members,
              const double* x, Index rows, double* out);
 
+// out (rows x outputs) = one closed loop's prediction of each row.
+void follow(const Shape& shape, const double* weights, const Course& course, double* out);
+
 }  // namespace in_double
 
 }  // namespace manyfit

@@ -24,14 +24,18 @@ struct Shape {
   std::vector<Layer> layers;
   int inputs = 0, outputs = 0, units = 0, fans = 0, widest = 0;
   Index weights = 0;
+  // Above 0 in a closed loop, whose first lags * outputs inputs are its own past outputs, the
+  // latest first. Its last layer reads the hidden units, if there are any, and then the inputs.
+  int lags = 0;
 
-  Shape(const std::vector<int>& sizes, const std::vector<Activation>& activations)
-      : inputs(sizes.front()), outputs(sizes.back()), widest(inputs) {
+  Shape(const std::vector<int>& sizes, const std::vector<Activation>& activations, int past = 0)
+      : inputs(sizes.front()), outputs(sizes.back()), widest(inputs), lags(past) {
     for (std::size_t l = 0; l < activations.size(); ++l) {
-      layers.push_back({sizes[l], sizes[l + 1], activations[l], weights, units, fans});
-      weights += Index{sizes[l] + 1} * sizes[l + 1];
+      const int reads = sizes[l] + (lags && l ? inputs : 0);
+      layers.push_back({reads, sizes[l + 1], activations[l], weights, units, fans});
+      weights += Index{reads + 1} * sizes[l + 1];
       units += sizes[l + 1];
-      fans += sizes[l] + 1;
+      fans += reads + 1;
       widest = std::max(widest, sizes[l + 1]);
     }
   }

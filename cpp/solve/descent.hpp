@@ -17,7 +17,7 @@ class Descent {
         shape_(batch_.shape),
         options_(batch_.options),
         splits_(batch_, call.roles()),
-        evaluator_(shape_, call.control, 0),
+        evaluator_(call.batch, call.control, 0),
         packs_(ceil_div(rows, kSpan<T>)),
         length_(round_up(shape_.weights * kWidth, kLanes)),
         staged_(ceil_div(packs_, kBlockPacks) * Block::lines(shape_)),

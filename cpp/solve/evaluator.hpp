@@ -1,8 +1,10 @@
 // One network on a set of rows: its squared errors, and the factors of its Jacobian.
 #pragma once
 
+#include <optional>
+
 #include "linalg/team.hpp"
-#include "solve/rows.hpp"
+#include "solve/simulator.hpp"
 
 namespace manyfit::MANYFIT_PRECISION {
 
@@ -17,17 +19,21 @@ struct Factors {
 class Evaluator {
  public:
   Team team;
+  std::optional<Simulator> simulator;  // for a closed loop, which has no use for the rest
 
-  Evaluator(const Shape& shape, const Control& control, Index training_rows)
+  Evaluator(const Batch& batch, const Control& control, Index training_rows)
       : team(control),
-        shape_(shape),
+        shape_(batch.shape),
         kept_blocks_(std::min(ceil_div(training_rows, kBlockRows),
-                              kKeptBytes / static_cast<Index>(shape.units * sizeof(Line)))),
-        kept_(kept_blocks_ * shape.units),
-        scratch_(team.size() * scratch_lines()) {}
+                              kKeptBytes / static_cast<Index>(shape_.units * sizeof(Line)))),
+        kept_(kept_blocks_ * shape_.units),
+        scratch_(team.size() * scratch_lines()) {
+    if (shape_.lags) simulator.emplace(batch, control);
+  }
 
   // sse = the weighted sum of squared errors, per output. With `keep`, factors() may follow.
   void errors(const Rows& rows, const Real* weights, Doubles& sse, bool keep = false) {
+    if (simulator) return simulator->errors(rows, weights, sse);
     team.sum(rows.blocks(), sse, [&](int member, Index b, double* into) {
       const Block block = rows.block(b);
       Line* units = keep && b < kept_blocks_ ? &kept_[b * shape_.units] : scratch(member);

@@ -26,7 +26,7 @@ class Levenberg {
         options_(batch_.options),
         results_(call.results),
         splits_(batch_, call.roles(), options_.curvature_rows),
-        evaluator_(batch_.shape, call.control, rows),
+        evaluator_(batch_, call.control, rows),
         workspace_(batch_.shape, size, call.control.threads),
         cholesky_(size, call.control, workspace_.sources(), workspace_.values()),
         size_(size),

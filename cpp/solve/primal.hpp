@@ -10,12 +10,12 @@ namespace manyfit::MANYFIT_PRECISION {
 // A system is kept as its distinct sums, then its damped diagonal, then its right-hand side. In
 // lanes, the factorisation spreads those of all runs at once. Alone, a system is packed once for
 // all its trials.
-template <class T>
-class PrimalSystem {
+template <class T, class Sums>
+class SystemOfSums {
  public:
   // What the runs of one call share.
   struct Workspace {
-    Moments moments;
+    Sums moments;
     Sources places, diagonal_at, gradient_at;
     Vector sums, gradient, packed;
 
@@ -47,7 +47,7 @@ class PrimalSystem {
     }
   };
 
-  PrimalSystem(const Shape& shape, Index size, Workspace& work)
+  SystemOfSums(const Shape& shape, Index size, Workspace& work)
       : shape_(shape),
         work_(work),
         system_(Vector::Zero(work.values())),
@@ -58,12 +58,16 @@ class PrimalSystem {
   // J'e always takes all rows.
   void linearise(Evaluator& evaluator, const Rows& rows, const Vector& w, const Doubles& precision,
                  Index turn) {
-    const auto sum = [&](const Rows& own, bool all, Vector& sums) {
-      evaluator.team.sum(own.blocks(), sums, [&](int member, Index b, Real* into) {
-        const Factors factors =
-            evaluator.factors(member, own, b, w.data(), precision, &own == &rows);
-        work_.moments.add(member, factors, all, into);
-      });
+    const auto sum = [&](const Rows& own, [[maybe_unused]] bool all, Vector& sums) {
+      if constexpr (std::is_same_v<Sums, LoopSums>) {
+        evaluator.simulator->sum(own, w.data(), precision, sums);
+      } else {
+        evaluator.team.sum(own.blocks(), sums, [&](int member, Index b, Real* into) {
+          const Factors factors =
+              evaluator.factors(member, own, b, w.data(), precision, &own == &rows);
+          work_.moments.add(member, factors, all, into);
+        });
+      }
     };
     const bool shared = turn != kAllRows;
     Vector& sums = kInLanes ? system_ : shared ? mean_ : work_.sums;
@@ -136,5 +140,10 @@ class PrimalSystem {
   Workspace& work_;
   Vector system_, diagonal_, gradient_, variance_, mean_;
 };
+
+template <class T>
+using PrimalSystem = SystemOfSums<T, Moments>;
+template <class T>
+using LoopSystem = SystemOfSums<T, LoopSums>;
 
 }  // namespace manyfit::MANYFIT_PRECISION

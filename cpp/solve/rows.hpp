@@ -37,7 +37,7 @@ constexpr Index kAllRows = -1;  // in place of a share's turn
 class Rows {
  public:
   std::vector<Index> index;  // into the batch
-  Doubles weight, observed;  // per output: the sum of the weights, and how many are above zero
+  Doubles weight, observed;  // per output: the sum of the weights, and the independent values
   double squares = 0;        // the weighted sum of the squared targets
   std::vector<Rows> shares;  // if any, each stands for all these rows in J'J
 
@@ -51,11 +51,11 @@ class Rows {
       for (int o = 0; o < shape_.outputs; ++o) {
         const Index at = row * shape_.outputs + o;
         weight[o] += batch.weight[at];
-        observed[o] += batch.weight[at] > 0;
+        observed[o] += shape_.lags ? batch.weight[at] : batch.weight[at] > 0;
         squares += batch.weight[at] * batch.y[at] * batch.y[at];
       }
     }
-    blocks_ = ceil_div(packs(), kBlockPacks);
+    blocks_ = shape_.lags ? 0 : ceil_div(packs(), kBlockPacks);  // A closed loop reads the batch.
     block_packs_ = blocks_ ? ceil_div(packs(), blocks_) : 0;
     lines_ = Buffer<Line>(blocks_ * Block::lines(shape_));
     for (Index b = 0; b < blocks_; ++b) {

@@ -26,6 +26,9 @@ inline std::vector<Index> all_runs(const Batch& batch) {
 inline void train_runs(const Call& call, const std::vector<Index>& runs) {
   const Batch& batch = call.batch;
   [[maybe_unused]] const FlushDenormals flush;
+  // Beside a simulation, a factorisation costs too little to be worth sharing among the lanes.
+  if (batch.shape.lags)
+    return Levenberg<Real, LoopSystem>(call, batch.shape.weights, 0).train(runs);
   const bool descends = batch.options.solver >= Solver::kSgd;
   struct Queue {
     std::vector<Index> runs;

@@ -7,6 +7,7 @@ from .estimators.baselines import PCR as PCR
 from .estimators.baselines import TunedSVR as TunedSVR
 from .estimators.cascade import Cascade as Cascade
 from .estimators.lags import Lags as Lags
+from .estimators.narx import NetNarx as NetNarx
 from .estimators.regressor import NetRegressor as NetRegressor
 from .estimators.rivals import compare as compare
 from .estimators.saved import load as load
@@ -18,6 +19,7 @@ from .estimators.topology import limit_weights as limit_weights
 from .estimators.topology import topology_grid as topology_grid
 from .formats.exported import export as export
 from .formats.loading import load_model as load_model
+from .model.dynamic import DynamicModel as DynamicModel
 from .model.model import Model as Model
 from .model.network import Network as Network
 from .recipes.prune import prune as prune

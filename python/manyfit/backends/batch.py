@@ -62,6 +62,37 @@ class Batch(NamedTuple):
     split: Ints  # (runs,) each run's row of `roles`
     starts: Floats  # (runs, weights)
     keys: NDArray[np.uint64]  # (runs,) seeds of the mini-batch shuffle
+    # Above 0 for a closed loop: one tanh layer or none, and a linear path, since the last layer
+    # reads the inputs too, after the hidden units. The first lags * outputs inputs are past
+    # outputs,
+    # the latest first. They come from `x` where a row restarts or does not follow one of its role,
+    # and are simulated from there. A row's weight also says how much of an independent value it is.
+    lags: int = 0
+    restart: NDArray[np.int8] = np.zeros(0, np.int8)  # (rows,) in a closed loop
+
+
+class Course(NamedTuple):
+    """Records for a trained closed loop to follow. Its other inputs are the latest rows of `u`,
+    the oldest first.
+
+    Each record begins at `start`, and runs `warm_up` steps on its first inputs. The prediction of a
+    row is its state plus an offset. A measurement counts `delay` rows later, and is *dense* if the
+    `lags` rows before it were measured too. The offset takes a share of its error, the trust, and
+    fades by `memory` each row. A dense one also moves the latest states by `gain` towards what was
+    measured, and the rows since are simulated again. A record's first measurements are taken whole.
+    """
+
+    sizes: Ints
+    activations: Ints
+    lags: int
+    u: Floats  # (rows, inputs)
+    y: Floats  # (rows, outputs); NaN where unknown
+    first: Ints  # each record's first row, and then the number of rows
+    delay: int
+    warm_up: int
+    # (7, outputs): start; the low and the high end of a state; gain; trust if dense, and if not;
+    # memory
+    rule: Floats
 
 
 class Results(NamedTuple):

@@ -13,7 +13,7 @@ from manyfit.data.checks import as_floats, as_frame, names_of, require_finite, u
 from manyfit.data.columns import Column, as_numbers, check_prefixes, stated_units, with_ranges
 from manyfit.data.names import find_column, levels_of, matches, numbered, plain, position
 from manyfit.data.relations import LEEWAY, Relation, find_relations
-from manyfit.data.sequence import averaged, past_values, time_order
+from manyfit.data.sequence import averaged, past_values, rows_held, time_order
 from manyfit.data.times import clock_of
 from manyfit.options import check_choice
 
@@ -24,6 +24,18 @@ class Prepared(NamedTuple):
     table: pd.DataFrame
     early: Bools  # too early in its run to have its past values
     notes: list[str]
+    # By target whose past has gaps: per row, for how many rows an older value was held in its place
+    stale: dict[str, Floats]
+
+
+def stale_in_words(stale: dict[str, Floats]) -> str:
+    name, held = max(stale.items(), key=lambda each: each[1].max())
+    return (
+        f"In {np.count_nonzero(held)} rows the latest value of {name} is missing, and this model "
+        f"holds the one before, for up to {held.max():.0f} rows. Its intervals do not allow for "
+        f"that. "
+        "Fit it again with `delay=`, or as a NetNarx: such a model runs on its own predictions."
+    )
 
 
 @dataclass(frozen=True)
@@ -113,7 +125,7 @@ class Schema:
             row[[self.positions(name)[0] for name in relation.names]] = relation.factors
         span = np.array([(c.high or 0) - (c.low or 0) for c in self.features])
         totals = np.array([relation.total for relation in self.relations])
-        return factors, totals, LEEWAY * np.abs(factors * span).max(axis=1)
+        return factors, totals, LEEWAY * np.abs(factors * span).max(axis=1, initial=0)
 
     def breaks_relations(self, x: Floats) -> Bools:
         """(rows, relations)"""
@@ -184,10 +196,10 @@ class Schema:
         return table[found].set_axis(self.sources, axis=1)
 
     def outputs_in(self, columns: Any) -> dict[int, str]:
-        """The outputs that these columns hold, at least one, each with its name there."""
+        """The outputs that these columns hold, each with its name there."""
         names = [str(name) for name in columns]
         own = [o for o, name in enumerate(self.output_names) if matches(name, names, partly=False)]
-        return {o: find_column(self.output_names[o], names, partly=False) for o in own or [0]}
+        return {o: find_column(self.output_names[o], names, partly=False) for o in own}
 
     def check_units(self, units: dict[str, Any]) -> None:
         for column in self.inputs if units else ():
@@ -205,7 +217,7 @@ class Schema:
                 for name, v in raw.items()
             }
         )
-        early, notes = np.zeros(len(table), bool), []
+        early, notes, stale = np.zeros(len(table), bool), [], {}
         if self.window and whole is not None and (clock := clock_of(whole)):
             ends = clock.times.reset_index(drop=True) - pd.Timedelta(seconds=self.dead_time)
             table, early = averaged(table, clock, ends, self.window)
@@ -214,14 +226,37 @@ class Schema:
             order, notes = time_order(raw if whole is None else whole, self.run)
             bridged = {column.source for column in self.inputs if column.bridged}
             past, early = past_values(table, shifts, bridged, self.run, order)
+            for name in sorted(bridged):
+                delay = min(lag for source, lag in shifts if source == name)
+                if (held := rows_held(table, name, delay, self.run, order)).any():
+                    stale[name] = held
             table = pd.concat([table, past], axis=1)
-        return Prepared(table[[c.name for c in self.inputs]].set_axis(raw.index), early, notes)
+        return Prepared(
+            table[[c.name for c in self.inputs]].set_axis(raw.index), early, notes, stale
+        )
 
     def targets(self, y: Any) -> Floats:
         """(rows, outputs). A table that has the outputs' names goes by them."""
         table = as_frame(y) if hasattr(y, "columns") else pd.DataFrame(unwrapped(y))
         table = table[self.output_names] if set(self.output_names) <= set(table) else table
         return np.column_stack([self._read(column) for _, column in table.items()])
+
+    def measured(self, y: Any, by_name: bool = False) -> Floats:
+        """New values of the outputs, (rows, outputs). One that a table lacks is a column of
+        gaps."""
+        if not hasattr(y, "columns") or not (by_name or self.named_outputs):
+            found = self.targets(y)
+        else:
+            y, units = as_frame(y), stated_units(y)
+            found = np.full((len(y), len(self.outputs)), np.nan)
+            if not (names := self.outputs_in(y.columns)):
+                raise ValueError(f"There is no column {self.output_names[0]!r} among {list(y)}.")
+            for o, name in names.items():
+                self.outputs[o].check_unit(units.get(name))
+                kinds = (name in y.attrs.get(kind, ()) for kind in ("fractions", "hours"))
+                found[:, o] = self.outputs[o].measured_as_trained(self._read(y[name]), *kinds)
+        require_finite(found, "y", None, gaps=True)
+        return found
 
     def _read(
         self,
@@ -242,20 +277,22 @@ class Schema:
             found.values, is_fraction or found.is_fraction, is_hours or found.is_hours
         )
 
-    def numbers(self, prepared: Prepared, unseen: float = np.nan) -> Floats:
+    def numbers(self, prepared: Prepared, unseen: float = np.nan, fills: bool = True) -> Floats:
         """A gap gets its fill, and all the flags of a level that was never seen get `unseen`."""
         numeric = [column for column in self.inputs if column.kind != "levels"]
         names = [column.name for column in numeric]
         x = prepared.table[names].to_numpy(np.float64)
         require_finite(x, "X", names, gaps=True)
-        parts = [np.where(np.isnan(x), np.array([column.fill for column in numeric], float), x)]
+        parts = [
+            np.where(np.isnan(x) & fills, np.array([column.fill for column in numeric], float), x)
+        ]
         for column in self.inputs:
             if count := len(column.levels):
                 flags = np.vstack([np.eye(count), np.full(count, unseen)])
                 parts.append(flags[column.level_codes(prepared.table[column.name])])
         return np.where(prepared.early[:, None], np.nan, np.hstack(parts))
 
-    def remarks(self, prepared: Prepared) -> list[str]:
+    def remarks(self, prepared: Prepared, for_a_gap: str = "") -> list[str]:
         """Per row, what was filled in or not recognised."""
         found: list[list[str]] = [[] for _ in prepared.early]
         for column in sorted(self.inputs, key=lambda column: column.kind == "levels"):
@@ -265,9 +302,14 @@ class Schema:
                 for row, level in zip(new, levels_of(own.iloc[new]), strict=True):
                     found[row].append(f"{name} {level!r} was not in the training rows")
             else:
-                used = "" if column.fill is None else f": used {column.fill:.6g}"
+                used = "" if column.fill is None else f": {for_a_gap or f'used {column.fill:.6g}'}"
                 for row in np.flatnonzero(own.isna()):
                     found[row].append(f"{name} is blank{used}")
+        for name, held in prepared.stale.items():
+            for row in np.flatnonzero(held):
+                found[row].append(
+                    f"{name} is stale by {held[row]:.0f} rows: the interval is too narrow"
+                )
         early = "too early to have its lagged values"
         return [early if e else "; ".join(f) for e, f in zip(prepared.early, found, strict=True)]
 

@@ -5,8 +5,9 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import pandas as pd
 
-from manyfit.arrays import Bools, Ints
+from manyfit.arrays import Bools, Floats, Ints
 from manyfit.data.names import is_numeric, levels_of, plain
+from manyfit.data.records import Records
 from manyfit.data.times import Clock, clock_of
 
 
@@ -49,6 +50,13 @@ def runs_of(column: pd.Series) -> Ints:
 
 def lagged_name(source: str, lag: int) -> str:
     return f"{source}[t-{lag}]"
+
+
+def rows_held(table: pd.DataFrame, name: str, delay: int, run: str | None, order: Ints) -> Floats:
+    """Per row: by how many rows the last known value of a column is older than the delay."""
+    values, group = table[[name]].to_numpy(float), runs_of(table[run]) if run else None
+    records = Records.of(values[:, :0], values, values[0, :0], group, order)
+    return np.nan_to_num(records.as_listed(records.ages(delay))[:, 0] - delay, posinf=0)
 
 
 def past_values(

@@ -163,19 +163,13 @@ class Job:
     def batch(self, runs: range) -> Batch:
         settings, scaled = self.settings, self.scaled
         draws = uniforms(self.seed, Purpose.STARTS, runs, self.n_weights + 1)
-        if isinstance(settings.init, Network):
-            starts = scaled.from_raw(settings.init)[None]
-        else:
-            shape = self.sizes, settings.activations
-            starts = draw_starts(settings.init, draws[:, 1:], *shape, scaled.input_range)
+        starts = self._starts(runs, draws[:, 1:])
         allowed = np.zeros(0, np.int8)
         if (signs := self._signs) is not None:
             # A drawn weight is turned round. A given one is only cut off, to stay near the given.
             turned = 0 if isinstance(settings.init, Network) else -starts
             starts = np.where(signs * starts < 0, turned, starts)
             allowed = (POSITIVE * (signs >= 0) + NEGATIVE * (signs <= 0)).astype(np.int8)
-        if not scaled.targets.varies.all():  # Zero weights fit a constant target exactly.
-            layers_of(starts, self.sizes)[-1][..., ~scaled.targets.varies] = 0
         sizes, activations = encode(self.sizes, settings.activations)
         return Batch(
             sizes,
@@ -194,6 +188,17 @@ class Job:
 
     def stack(self, weights: Floats) -> Stack:
         return self.space.raw(self.scaled.to_raw(weights, self.sizes, self.settings.activations))
+
+    def _starts(self, runs: range, draws: Floats) -> Floats:
+        settings, scaled = self.settings, self.scaled
+        if isinstance(settings.init, Network):
+            starts = scaled.from_raw(settings.init)[None]
+        else:
+            shape = self.sizes, settings.activations
+            starts = draw_starts(settings.init, draws, *shape, scaled.input_range)
+        if not scaled.targets.varies.all():  # Zero weights fit a constant target exactly.
+            layers_of(starts, self.sizes)[-1][..., ~scaled.targets.varies] = 0
+        return starts
 
     def _roles(self, runs: range) -> tuple[Roles, Ints]:
         data, settings = self.data, self.settings

@@ -17,7 +17,7 @@ from manyfit.model.plain import from_json, to_json
 from manyfit.model.stored import model_text, reading
 from manyfit.options import check_choice, check_int
 
-_OURS = ("NetRegressor", "NetSweep", "Cascade", "TableModel", "Lags", "PCR", "TunedSVR")
+_OURS = ("NetRegressor", "NetSweep", "Cascade", "TableModel", "Lags", "PCR", "TunedSVR", "NetNarx")
 _KINDS = (*_OURS, "LinearRegression")
 _ALWAYS = ("n_features_in_", "feature_names_in_")
 _OF_A_LINE = ("coef_", "intercept_", "rank_", "singular_")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from manyfit.arrays import Floats
+from manyfit.arrays import Bools, Floats
 from manyfit.model.ensemble import within
 
 _COVERAGES = 1 - np.r_[np.geomspace(1, 1e-3, 400), np.geomspace(9e-4, 1e-9, 60)]
@@ -42,6 +42,9 @@ class Forecast(NamedTuple):
     above: Floats
     tails: Tails
     bounds: Floats | None  # (2, outputs), which no value passes
+
+    def take(self, rows: Bools) -> Forecast:
+        return self._replace(mean=self.mean[rows], below=self.below[rows], above=self.above[rows])
 
     def interval(self, coverage: float) -> tuple[Floats, Floats]:
         factors = self.tails.factors(np.array([coverage]))[0]

@@ -2,6 +2,7 @@
 
 import html
 import os
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import cached_property, partial
@@ -16,7 +17,7 @@ from numpy.typing import ArrayLike
 from manyfit import backends, files
 from manyfit.arrays import TRAIN, AnyArray, Bools, Floats, Ints
 from manyfit.data.dataset import Dataset
-from manyfit.data.schema import Schema
+from manyfit.data.schema import Schema, stale_in_words
 from manyfit.data.units import named
 from manyfit.model.calibration import Calibration
 from manyfit.model.domain import Domain
@@ -97,7 +98,7 @@ class Model:
 
     def predict(self, X: ArrayLike) -> Floats:
         """The prediction, shaped like the `y` that was fitted."""
-        return self.shaped(self.mean(self.schema.encode(X)))
+        return self.shaped(self.mean(self._encoded(X)))
 
     def predict_interval(self, X: ArrayLike, coverage: float = 0.9) -> tuple[Floats, Floats]:
         """Bounds (low, high) that hold a new measurement with probability `coverage`.
@@ -106,8 +107,15 @@ class Model:
         They say nothing about rows that `outside_data` flags. Unless the model is the default blend
         or was loaded, the first call repeats the fit on five folds.
         """
-        low, high = self.interval(self.schema.encode(X), coverage, required=True)
+        low, high = self.interval(self._encoded(X), coverage, required=True)
         return self.shaped(low), self.shaped(high)
+
+    def _encoded(self, X: Any) -> Floats:
+        if not any(column.bridged for column in self.schema.inputs):
+            return self.schema.encode(X)
+        if stale := (prepared := self.schema.prepare(X)).stale:
+            warnings.warn(stale_in_words(stale), stacklevel=3)
+        return self.schema.numbers(prepared)
 
     def outside_data(self, X: ArrayLike) -> Bools:
         """True where a row is unlike any training row, past the ranges or in an empty corner."""
@@ -138,7 +146,9 @@ class Model:
             pairs = zip(notes, self.unproven(x), strict=True)
             notes = ["; ".join(filter(None, pair)) for pair in pairs]
         found = pd.DataFrame(columns | {"note": notes}, prepared.table.index)
-        found.attrs["notes"] = prepared.notes
+        found.attrs["notes"] = prepared.notes + (
+            [stale_in_words(prepared.stale)] if prepared.stale else []
+        )
         return found
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -165,6 +175,16 @@ class Model:
     @property
     def has_intervals(self) -> bool:
         return not isinstance(self.last_stage._calibrated(), str)
+
+    @property
+    def rests_in_its_rows(self) -> bool:
+        """Whether each training row's outputs are those that its inputs lead to."""
+        return True
+
+    def awaited(self, X: Any, y: Any = None, groups: Any = None) -> Forecast:
+        """The forecast of raw rows. Only a model with memory has a use for their outputs and
+        runs."""
+        return self.forecast(self.schema.encode(X))
 
     def forecast(self, x: Floats) -> Forecast:
         if isinstance(self.function, Chain):
@@ -305,8 +325,9 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Through the constructor, so that a copy is frozen too.
-        values = (getattr(self, each.name) for each in fields(self))
-        return Model, tuple(dict(v) if isinstance(v, Mapping) else v for v in values)
+        values: dict[str, Any] = {each.name: getattr(self, each.name) for each in fields(self)}
+        values["verdicts"] = dict(self.verdicts)
+        return partial(type(self), **values), ()
 
     def __repr__(self) -> str:
         function, inputs = self.function, len(self.schema.inputs)
@@ -314,7 +335,7 @@ class Model:
         if isinstance(function, Ensemble):
             what = f"{len(function)} network{'s' * (len(function) > 1)}"
         outputs = ", ".join(self.schema.output_names)
-        return f"Model({outputs} from {inputs} input{'s' * (inputs > 1)}, {what})"
+        return f"Model({outputs} from {inputs} input{'s' * (inputs != 1)}, {what})"
 
     def _repr_html_(self) -> str:
         verdicts = (f"{name}: {verdict}" for name, verdict in self.verdicts.items())

@@ -18,9 +18,12 @@ from manyfit.data.relations import Relation
 from manyfit.data.schema import Schema
 from manyfit.data.splits import Folds
 from manyfit.model.calibration import Calibration
+from manyfit.model.dynamic import DynamicModel
 from manyfit.model.ensemble import Ensemble, Stack
 from manyfit.model.functions import Chain, RadialBasis
+from manyfit.model.horizons import Horizons
 from manyfit.model.model import Model
+from manyfit.model.narx import Narx
 from manyfit.model.network import Network
 from manyfit.model.noise import Noise
 
@@ -30,6 +33,7 @@ _RECORDS: dict[str, Any] = {
     for record in (
         *(Model, Schema, Column, Relation, Dataset, Folds, Calibration, Noise),
         *(Ensemble, Stack, Network, Chain, RadialBasis),
+        *(DynamicModel, Narx, Horizons),
     )
 }
 _TYPES = {"f": np.float64, "i": np.int64, "b": np.bool_}

@@ -13,6 +13,7 @@ import numpy as np
 from manyfit import __version__, backends, files
 from manyfit.model import version1
 from manyfit.model.calibration import Calibration
+from manyfit.model.dynamic import DynamicModel
 from manyfit.model.ensemble import Ensemble
 from manyfit.model.functions import Chain
 from manyfit.model.model import Model
@@ -92,6 +93,17 @@ def _checked(model: Model) -> Model:
             holds += [len(found.noise) in (0, outputs)]
             for noise, predicted in zip(found.noise, np.nan_to_num(found.mean.T), strict=False):
                 holds += [bool(np.isfinite(noise.size(rows.x, predicted) + noise.skew).all())]
+    if isinstance(model, DynamicModel):
+        narx, widths = model.function, model.horizons.widths
+        holds += [
+            narx.blocks[2].shape[1] == narx.lags * outputs + (narx.input_lags + 1) * features + 1
+        ]
+        holds += [
+            narx.rule.shape == (7, outputs),
+            widths.shape == (2, len(model.horizons.ages), outputs),
+        ]
+        holds += [bool(np.isfinite(each).all()) for each in (narx.weights, narx.rule, widths)]
+        holds += [min(narx.lags, narx.delay, len(narx.weights)) > 0, 0 <= narx.warm_up <= 10**6]
     if not all(holds):
         raise ValueError("its parts do not fit together")
     model = replace(model, function=function)

@@ -8,8 +8,7 @@ import pandas as pd
 from scipy.special import ndtri, stdtr
 
 from manyfit.arrays import Bools, Floats, Ints
-from manyfit.data.checks import as_frame, one_per_row, require_finite
-from manyfit.data.columns import stated_units
+from manyfit.data.checks import as_frame, one_per_row
 from manyfit.data.names import levels_of
 from manyfit.data.related import find_units
 from manyfit.data.units import independent
@@ -90,7 +89,10 @@ def check(model: Any, X: Any, y: Any = None, *, groups: Any = None, coverage: fl
     """
     model, coverage = as_model(model), check_float("coverage", coverage, True, below=1)
     schema, table = model.schema, as_frame(X) if hasattr(X, "columns") else None
-    x, y = schema.encode(X), _measured(model, table, y)
+    if y is None and table is None:
+        raise ValueError("Give the measured outputs as y.")
+    y = schema.measured(table if y is None else y, by_name=y is None)
+    x = schema.encode(X) if schema.inputs else np.empty((len(y), 0))
     if y.shape != (len(x), len(schema.outputs)):
         raise ValueError(f"y must have shape {len(x), len(schema.outputs)}, not {y.shape}.")
     if groups is None and table is not None and schema.run:
@@ -98,10 +100,10 @@ def check(model: Any, X: Any, y: Any = None, *, groups: Any = None, coverage: fl
     used, notes = _usable(model, x, y)
     findings, remarks = _unknown_inputs(model, X, y)
     labels = (np.arange(len(x)) if table is None else table.index.to_numpy())[used]
+    forecast = model.awaited(X, y, groups).take(used)
     groups = None if groups is None else one_per_row(groups, len(x), "groups")[used]
     x, y = x[used], y[used]
     group, ordered = _units(model, x, y, groups)
-    forecast = model.forecast(x)
     low, high = forecast.interval(coverage)
     # Each error as the normal value that is as rare, by the model's own intervals
     z = np.clip(ndtri(np.clip(forecast.under(y), 1e-9, 1 - 1e-9)), -FAR, FAR)
@@ -135,29 +137,10 @@ def check(model: Any, X: Any, y: Any = None, *, groups: Any = None, coverage: fl
                 f"{name} is far from its prediction in {rows_in_words(far)}. Look into that."
             )
         unseen += [f"{change.least_lean * promised:.2g} in {name}"] * (change.least_lean > 1.5)
-    outside = int(model.domain.outside(x).sum())
+    outside = int(model.domain.outside(x).sum()) if schema.inputs else 0
     holds, verdict = _verdict(model, findings, unseen, outside / len(x))
     scores = pd.DataFrame.from_dict(rows, "index")
     return Check(holds, verdict, scores, _moved(model, x, group, ordered), outside, notes + remarks)
-
-
-def _measured(model: Model, table: pd.DataFrame | None, y: Any) -> Floats:
-    """An output that the table lacks is a column of gaps."""
-    schema, y = model.schema, table if y is None else y
-    if y is None:
-        raise ValueError("Give the measured outputs as y.")
-    if not hasattr(y, "columns") or not (y is table or schema.named_outputs):
-        found = schema.targets(y)
-    else:
-        y, units = as_frame(y), stated_units(y)
-        found = np.full((len(y), len(schema.outputs)), np.nan)
-        for o, name in schema.outputs_in(y.columns).items():
-            schema.outputs[o].check_unit(units.get(name))
-            values = schema.targets(y[[name]].set_axis([None], axis=1))[:, 0]
-            kinds = (name in y.attrs.get(kind, ()) for kind in ("fractions", "hours"))
-            found[:, o] = schema.outputs[o].measured_as_trained(values, *kinds)
-    require_finite(found, "y", schema.output_names, gaps=True)
-    return found
 
 
 def _unknown_inputs(model: Model, X: Any, y: Floats) -> tuple[list[str], list[str]]:
@@ -199,6 +182,8 @@ def _usable(model: Model, x: Floats, y: Floats) -> tuple[Bools, list[str]]:
 def _units(model: Model, x: Floats, y: Floats, groups: Any) -> tuple[Ints, bool]:
     """Each new row's run or setting, if it has one, and whether they follow each other in time."""
     ordered = model.training.ordered
+    if not model.rests_in_its_rows:  # Equal inputs are no replicates, and a record is no unit.
+        return np.arange(len(x)), True
     if groups is not None:
         return pd.factorize(groups, use_na_sentinel=False)[0], ordered
     found = find_units(x, np.nan_to_num(y), np.lexsort(x.T[::-1]), timed=False)
@@ -229,7 +214,7 @@ def _moved(model: Model, x: Floats, group: Ints | None, ordered: bool) -> pd.Dat
             for rows, own in ((old, model.training.group), (x, group))
         ]
     )
-    shift, luck = np.abs(now - before), _LUCK / x.shape[1]
+    shift, luck = np.abs(now - before), _LUCK / max(1, x.shape[1])
     noise = np.maximum(spread * np.sqrt((1 / counts).sum(axis=0)), 1e-300)
     is_shifted = (shift > _MOVED * spread + 1e-9 * np.abs(before)) & (
         2 * stdtr(counts.sum(axis=0), -shift / noise) < luck
@@ -239,5 +224,5 @@ def _moved(model: Model, x: Floats, group: Ints | None, ordered: bool) -> pd.Dat
     table = pd.DataFrame(
         {"before": before, "now": now, "beyond": beyond}, model.schema.feature_names
     )
-    is_past = np.array([bool(column.lag) for column in model.schema.features])
+    is_past = np.array([column.lag for column in model.schema.features], bool)
     return table[(is_shifted | (beyond > 0.2 + 2 / len(old))) & ~is_past]

@@ -14,8 +14,8 @@ import numba
 import numpy as np
 
 from manyfit.arrays import Floats, Ints
-from manyfit.backends.batch import SOLVERS, Batch, Results
-from manyfit.backends.jit import descent, levenberg, network
+from manyfit.backends.batch import SOLVERS, Batch, Course, Results
+from manyfit.backends.jit import descent, levenberg, loop, network
 from manyfit.backends.jit.network import Net
 
 
@@ -35,7 +35,11 @@ def _entry_points(sources: str) -> dict[str, Callable[..., str]]:
         network.predict(net, weights, x, out)
         return sources
 
-    return {entry.__name__: entry for entry in (by_levenberg, by_descent, predict)}
+    def follow(course: Course, weights: Floats, out: Floats) -> str:
+        loop.follow(course, weights, out)
+        return sources
+
+    return {entry.__name__: entry for entry in (by_levenberg, by_descent, predict, follow)}
 
 
 @cache
@@ -59,4 +63,8 @@ def train(batch: Batch, results: Results, threads: int, cancel: Ints) -> None:
 
 
 def predict(sizes: Ints, activations: Ints, weights: Floats, x: Floats, out: Floats) -> None:
-    compiled("predict")(Net(sizes, activations), _writable(weights), _writable(x), out)
+    compiled("predict")(Net(sizes, activations, 0), _writable(weights), _writable(x), out)
+
+
+def follow(course: Course, weights: Floats, out: Floats) -> None:
+    compiled("follow")(Course._make(map(_writable, course)), _writable(weights), out)

@@ -39,14 +39,15 @@ def begin(batch: Batch, results: Results, number: int, split: Split, cancel: Int
     sizes, fan = batch.sizes, np.empty(batch.starts.shape[1], np.int64)
     decay, first, at = np.empty(len(fan)), 0, 0
     for l in range(len(sizes) - 1):
-        for k in range((sizes[l] + 1) * sizes[l + 1]):
+        fans = sizes[l] + 1 + (sizes[0] if batch.lags and l else 0)
+        for k in range(fans * sizes[l + 1]):
             fan[at] = first + k // sizes[l + 1]
             decay[at] = batch.decay[fan[at]]
             at += 1
-        first += sizes[l] + 1
+        first += fans
     results.epochs[number] = -1
     copy(batch.starts[number], results.weights[number])
-    net, marks = Net(sizes, batch.activations), np.array([np.inf, 0, np.inf])
+    net, marks = Net(sizes, batch.activations, batch.lags), np.array([np.inf, 0, np.inf])
     return Run(
         number, net, split, batch.options, fan, decay, batch.allowed, batch.y_scale, marks, cancel
     )

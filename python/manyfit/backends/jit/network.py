@@ -21,6 +21,7 @@ TANH, LOGISTIC, RELU, ASINH, RECIPROCAL, SQUARE = map(
 class Net(NamedTuple):
     sizes: Ints
     activations: Ints
+    lags: int  # above 0 for a closed loop
 
 
 @inner

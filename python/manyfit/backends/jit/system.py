@@ -10,8 +10,9 @@ import numpy as np
 
 from manyfit.arrays import TRAIN, Floats, Ints
 from manyfit.backends.jit.linalg import add_dots, dot, kernel, quadratics, solve, zeros
+from manyfit.backends.jit.loop import simulate
 from manyfit.backends.jit.monitor import Run
-from manyfit.backends.jit.network import fill_jacobian
+from manyfit.backends.jit.network import BLOCK, fill_jacobian
 from manyfit.backends.jit.rows import evaluate
 
 
@@ -29,11 +30,17 @@ def linearise(run: Run, w: Floats, precision: Floats) -> System:
     """Output o's rows weigh precision[o] times more."""
     net, rows, cancel = run.net, run.split[TRAIN], run.cancel
     size, outputs, count, width = len(w), len(precision), len(rows.places), rows.blocks.shape[2]
-    kept = count * outputs if count * outputs < size and not len(run.allowed) else 0
+    kept = count * outputs if count * outputs < size and not len(run.allowed) + net.lags else 0
     side = 0 if kept else size + 1
     jacobian, kept_residuals = np.empty((kept, size)), np.empty(kept)
-    lines, sums, gradient = zeros(size + 1, width), np.zeros((side, side)), np.zeros(size)
-    for b in range(len(rows.blocks)):
+    lines, sums, gradient = (
+        zeros(size + 1, min(width, BLOCK)),
+        np.zeros((side, side)),
+        np.zeros(size),
+    )
+    if net.lags:
+        simulate(net, w, rows.blocks[0], precision, sums)
+    for b in range(0 if net.lags else len(rows.blocks)):
         if cancel[0]:
             break
         values, residuals = evaluate(net, w, rows.blocks[b])

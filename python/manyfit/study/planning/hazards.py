@@ -24,7 +24,7 @@ class Hazards:
 
     def __init__(self, model: Model, shortfall: Callable[[Floats], Floats]) -> None:
         rows, names = model.training, model.schema.output_names
-        predicted = model.mean(rows.x)
+        predicted = model.mean(rows.x) if model.rests_in_its_rows else rows.y
         scatter = MAD_TO_SD * np.nanmedian(np.abs(rows.y - predicted), axis=0)
         least = np.maximum(_LIMIT * scatter, np.nanstd(rows.y, axis=0))
         cells = (shortfall(rows.y) - shortfall(predicted))[:, : len(names)] > least

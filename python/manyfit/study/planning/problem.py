@@ -74,6 +74,8 @@ class Problem:
         candidates: Floats | None = None,
     ) -> Problem:
         model = as_model(model)
+        if not model.schema.inputs:
+            raise ValueError("This model has no inputs to set.")
         if confidence is not None:
             confidence = check_float("confidence", confidence, True, below=1)
         limits = Limits(model, bounds, fixed, steps, allowed, constraints, unsettable, candidates)
@@ -85,7 +87,7 @@ class Problem:
         )
         if not (wanted.is_specification.any() and model.has_intervals):
             confidence = None
-        specified = np.flatnonzero(wanted.is_specification).tolist()
+        specified = np.flatnonzero(wanted.is_specification & model.rests_in_its_rows).tolist()
         caution = Once(partial(Caution, model, specified, limits.region.freedom))
         domains = [
             model.domain,

@@ -1,0 +1,1 @@
+"""The default dynamic model: closed loops, chosen by simulating held-out stretches."""
