@@ -24,7 +24,8 @@ lint: .venv/.dev
 # Needs Linux and GCC. With -S, Python skips the editable install and imports the sanitized copy.
 sanitize: .venv/.dev
 	MANYFIT_REQUIRE_NATIVE=1 $(BIN)/pip install --quiet --no-deps --upgrade \
-		--target build/sanitized -Ccmake.define.MANYFIT_SANITIZE=ON .
+		--target build/sanitized -Ccmake.define.MANYFIT_SANITIZE=ON \
+		-Ccmake.define.MANYFIT_THIS_CPU=ON .
 	PYTHONPATH=build/sanitized:$$($(BIN)/python -c "import site; print(site.getsitepackages()[0])") \
 		LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 		ASAN_OPTIONS=detect_leaks=0 $(BIN)/python -S -m pytest -q --capture=sys tests/test_kernels.py

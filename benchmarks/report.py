@@ -17,6 +17,7 @@ TARGETS = [
     (["W7"], OURS, "scikit-learn", 100),
     (LM, "cpp-avx2", "eigen-avx2", 3.8),
     (LM, "numba", "numpy", 1.5),
+    ([f"closed loop N{k}" for k in (1, 2, 3)], OURS, "numba and blas", 3),
     (["sweep"], OURS, "numpy", 6),
     (["sweep"], OURS, "torch", 100),
     (["sweep"], "two threads", OURS, 1.9),

@@ -8,6 +8,7 @@ import pandas as pd
 from click.testing import CliRunner
 
 import manyfit as mf
+from manyfit.backends.batch import Course
 from manyfit.cli import main
 from manyfit.model.ensemble import Stack
 
@@ -98,3 +99,24 @@ def refusal(*words):
 def plant(rows=80):
     X, y = process(rows)
     return pd.DataFrame(X, columns=["feed", "heat", "air"]).assign(y=y)
+
+
+def random_course(seed):
+    """With the weights of a stable closed loop."""
+    rng = np.random.default_rng(seed)
+    lags, past, inputs, outputs = rng.integers([1, 0, 0, 1], [5, 4, 3, 4]).tolist()
+    columns, hidden = lags * outputs + (past + 1) * inputs, int(rng.choice([0, 1, 3, 8, 17]))
+    sizes = np.array([columns, *[hidden] * (hidden > 0), outputs])
+    y = np.where(
+        rng.random((70, outputs)) < rng.choice([0.1, 0.9]), rng.normal(size=(70, outputs)), np.nan
+    )
+    rule = np.vstack(
+        [rng.normal(size=outputs), [[-9] * outputs, [9] * outputs], rng.random((4, outputs))]
+    )
+    course = Course(
+        sizes, np.array([1] * (hidden > 0) + [0]), lags, rng.normal(size=(70, inputs)), y,
+        np.array([0, 1, 3, 70]), int(rng.choice([1, 2, 5])), int(rng.choice([0, 7])), rule,
+    )  # fmt: skip
+    return course, rng.normal(
+        size=(columns + 1) * (hidden + outputs) + hidden * outputs
+    ) / columns / 2

@@ -67,6 +67,8 @@ def test_a_real_workspace_gives_matlabs_outputs(outside_data):
         (workspace(process="processpca"), "processpca"),
         (workspace(inputConnect=[[1], [1]]), "inputConnect"),
         (workspace(numInputs=2), "numInputs"),
+        (workspace(numInputs=2, delays=[1, 2]), "narxnet"),
+        (workspace(layerConnect=[[0, 1], [1, 0]], delays=[1, 2]), "narxnet"),
         (workspace(b=cell([B])), "incomplete"),
         ({"x": 1}, r"has 0 among \['x'\]"),
         (workspace() | {"other": workspace()["net"]}, r"has 2 among \['net', 'other'\]"),

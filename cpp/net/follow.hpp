@@ -22,7 +22,7 @@ class Follower {
       const Index known = t - course_.delay;
       bool moved = false;
       for (Index o = 0; known >= 0 && o < outputs_; ++o) moved |= correct(known, o);
-      for (Index s = moved ? known + 1 : t; s <= t; ++s) step(s, s);
+      for (Index s = moved ? known + 1 : std::max<Index>(t, 1); s <= t; ++s) step(s, s);
       for (Index o = 0; o < outputs_; ++o) {
         out[t * outputs_ + o] = state(t)[o] + faded[o] * tracks_[o].offset;
       }
@@ -45,9 +45,9 @@ class Follower {
     y_ = course_.y + first * outputs_, rows_ = rows;
     tracks_.assign(outputs_, {});
     states_.resize((rows + course_.warm_up + lags_) * outputs_);
-    for (Index k = 1; k <= lags_; ++k)
+    for (Index k = 0; k <= lags_; ++k)
       std::copy_n(course_.start, outputs_, state(-course_.warm_up - k));
-    for (Index t = -course_.warm_up; t < 0; ++t) step(t, 0);
+    for (Index t = 1 - course_.warm_up; t <= 0; ++t) step(t, 0);
   }
 
   // Time runs downwards, so that a row's past follows it.

@@ -35,6 +35,7 @@ from .study.scenarios import hold_out as hold_out
 from .study.scoring import scores as scores
 from .study.screening import extreme_rows as extreme_rows
 from .study.screening import partial_correlations as partial_correlations
+from .study.steps import step_response as step_response
 from .tables.read import read_table as read_table
 
 __version__: str

@@ -16,20 +16,24 @@ from sklearn.base import clone
 
 from manyfit import files
 from manyfit.analysis.assessment import FORWARD, assess, labelled_split
+from manyfit.analysis.dynamic import assess_in_time
 from manyfit.analysis.folder import CHECKPOINT, RESULTS, claimed, resumed
 from manyfit.analysis.inputs import run_column
 from manyfit.analysis.intake import Intake, oldest_first, table_of, tables_of, take_in
 from manyfit.analysis.physics import bounds_of, directions_of
 from manyfit.analysis.result import Analysis, Caller
 from manyfit.analysis.structure import Rows, Structure
+from manyfit.analysis.verdict import Judgement
 from manyfit.arrays import AnyArray
 from manyfit.data.columns import Missing, missing_codes
 from manyfit.data.names import find_column
 from manyfit.data.sequence import time_order
 from manyfit.data.streams import resolve_seed
 from manyfit.data.times import seconds_in
+from manyfit.data.units import Units
 from manyfit.engine.constraints import Bounds, Directions
 from manyfit.estimators.lags import Lags
+from manyfit.estimators.narx import NetNarx
 from manyfit.estimators.regressor import NetRegressor
 from manyfit.estimators.sweep import NetSweep
 from manyfit.estimators.table import TableModel
@@ -54,7 +58,7 @@ def analyze(
     lags: int = 0,
     delay: int | None = None,
     history: int | None = None,
-    estimator: NetRegressor | NetSweep | None = None,
+    estimator: NetRegressor | NetSweep | NetNarx | None = None,
     split: Sequence[float] | None = None,
     seed: int | None = None,
     jobs: int | None = None,
@@ -96,8 +100,10 @@ def analyze(
     independent : bool
         The rows may be split at random, even replicates.
     lags, delay, history : int
-        Past values as inputs: see `Lags`.
-    estimator : NetRegressor or NetSweep, optional
+        With `delay`, the rows by which the target is known late, the model is a `NetNarx`, and the
+        other two are its `input_lags` and `output_lags`. With another `estimator`, a `split` or
+        `monotonic_cst`, or without `delay`, past values are plain inputs: see `Lags`.
+    estimator : NetRegressor, NetSweep or NetNarx, optional
         By default `NetRegressor()`.
     split : (train, validation, test) or (train, test), optional
         As for `split_rows`. The test rows then judge the model.
@@ -132,6 +138,13 @@ def analyze(
     folder = None if out is None else Path(out)
     stated: dict[str, Any] = {"backend": backend, "outliers": outliers, "precision": precision}
     stated |= {"target_bounds": target_bounds, "monotonic_cst": monotonic_cst}
+    if estimator is None and delay and split is None and not monotonic_cst:
+        estimator = NetNarx(history or "auto", lags or "auto")
+    if is_dynamic := isinstance(estimator, NetNarx):
+        if split is not None or monotonic_cst:
+            raise ValueError("A NetNarx takes no `split=` and no `monotonic_cst=`.")
+        delay = stated["delay"] = delay or estimator.delay
+        stated["outliers"] = None  # It sets no value aside.
     estimator, seed = _configured(estimator, seed, n_jobs=jobs, verbose=verbose or None, **stated)
     ordered = _stated_order(ordered, independent, estimator)
     if history and not delay:
@@ -155,33 +168,38 @@ def analyze(
             reading, late = joined(reading, table_of(lab, targets, None, None, (), options), *spans)
         reading = oldest_first(reading, by_time=bool(ordered or lags or delay))
         column = None if group is None else find_column(str(group), reading.table.columns)
-        intake = take_in(reading, targets, inputs, exclude, column, keep_extremes, late)
+        intake = take_in(
+            reading, targets, inputs, exclude, column, keep_extremes, late, not is_dynamic
+        )
         net: Any = getattr(estimator, "estimator", estimator)
         net.target_bounds, intake.inferred_bounds = bounds_of(intake, net.target_bounds)
-        net.monotonic_cst = directions_of(intake, net.monotonic_cst)
         fitted = TableModel(estimator, intake.inputs, missing=missing_codes(missing))
-        rows = Rows.of(fitted, intake)
         if column is None and not (ordered or independent):
             column = run_column(reading.table, [*intake.targets, *intake.inputs])
         if lags or delay:
-            fitted.lags = _past(intake, rows, column, ordered, lags, delay, history)
-            # Neighbouring rows now share values, so only whole runs or stretches can be held out.
-            ordered = column is None if ordered is None else ordered
+            _check_sequence(fitted, intake, column, ordered)
+        if is_dynamic:
+            analysis = _fit_in_time(fitted, intake, column, caller, paths)
+        else:
+            net.monotonic_cst = directions_of(intake, net.monotonic_cst)
+            rows = Rows.of(fitted, intake)
+            if lags or delay:
+                fitted.lags = Lags(
+                    lags, targets=intake.targets, delay=delay, history=history, group=column
+                )
+                # Neighbouring rows now share values, so only whole runs or stretches can be held
+                # out.
+                ordered = column is None if ordered is None else ordered
 
-        def run(structure: Structure) -> Analysis:
-            # To judge a sweep by a refit on the earlier rows would repeat the whole sweep.
-            is_forward = structure.units.ordered and isinstance(estimator, NetSweep)
-            shares = FORWARD if split is None and is_forward else split
-            own, used = intake, rows.used
-            if structure.newest_first:
-                own = replace(intake, reading=reading.take(np.arange(len(used))[::-1]))
-                used = used[::-1]
-            subset = None if shares is None else labelled_split(structure, used, shares, seed)
-            return _fit_and_judge(fitted, own, structure, subset, caller, paths, spans)
+            def run(structure: Structure) -> Analysis:
+                own, subset = _split(intake, rows, structure, estimator, split, seed)
+                return _fit_and_judge(fitted, own, structure, subset, caller, paths, spans)
 
-        first = partial(run, rows.structure(column, ordered, independent, asked=group is not None))
-        earlier = (partial(run, structure) for structure in rows.as_first_released())
-        analysis = resumed(first, earlier, kept, force) if kept else first()
+            first = partial(
+                run, rows.structure(column, ordered, independent, asked=group is not None)
+            )
+            earlier = (partial(run, structure) for structure in rows.as_first_released())
+            analysis = resumed(first, earlier, kept, force) if kept else first()
         if kept:  # It belongs to this call, and not to later fits of the estimator.
             estimator.checkpoint = fitted.estimator_.checkpoint = None
         if folder:
@@ -255,8 +273,10 @@ def _as_typed(given: dict[str, Any]) -> str:
 
 def _configured(estimator: Any, seed: int | None, **stated: Any) -> tuple[Any, int]:
     """A clone with the call's options, and its seed."""
-    if not isinstance(estimator, NetRegressor | NetSweep | None):
-        raise ValueError(f"estimator must be a NetRegressor or a NetSweep, not {estimator!r}.")
+    if not isinstance(estimator, NetRegressor | NetSweep | NetNarx | None):
+        raise ValueError(
+            f"estimator must be a NetRegressor, a NetSweep or a NetNarx, not {estimator!r}."
+        )
     estimator = NetRegressor() if estimator is None else clone(estimator)
     net = getattr(estimator, "estimator", estimator)
     seed = resolve_seed(next(each for each in (seed, net.random_state, 0) if each is not None))
@@ -265,22 +285,42 @@ def _configured(estimator: Any, seed: int | None, **stated: Any) -> tuple[Any, i
     return estimator, seed
 
 
-def _past(
-    intake: Intake,
-    rows: Rows,
-    column: str | None,
-    ordered: bool | None,
-    lags: int,
-    delay: int | None,
-    history: int | None,
-) -> Lags:
-    intake.reading.notes += time_order(rows.table, column)[1]
-    if not (column or ordered) and rows.restarts():
+def _check_sequence(
+    fitted: TableModel, intake: Intake, column: str | None, ordered: bool | None
+) -> None:
+    intake.reading.notes += time_order(intake.reading.table, column)[1]
+    if intake.inputs and not (column or ordered) and Rows.of(fitted, intake).restarts():
         raise ValueError(
             "Lags must not cross runs, and the table seems to hold several. Give `group=`, or "
             "`ordered=True` if it is one."
         )
-    return Lags(lags, targets=intake.targets, delay=delay, history=history, group=column)
+
+
+def _split(
+    intake: Intake,
+    rows: Rows,
+    structure: Structure,
+    estimator: Any,
+    split: Sequence[float] | None,
+    seed: int,
+) -> tuple[Intake, AnyArray | None]:
+    """The table in the structure's order, and its `subset` if it needs one."""
+    # To judge a sweep by a refit on the earlier rows would repeat the whole sweep.
+    is_forward = structure.units.ordered and isinstance(estimator, NetSweep)
+    shares, used = FORWARD if split is None and is_forward else split, rows.used
+    if structure.newest_first:
+        intake = replace(intake, reading=intake.reading.take(np.arange(len(used))[::-1]))
+        used = used[::-1]
+    return intake, None if shares is None else labelled_split(structure, used, shares, seed)
+
+
+def _fit_in_time(
+    fitted: TableModel, intake: Intake, column: str | None, caller: Caller, paths: list[Path]
+) -> Analysis:
+    table, fitted.lags = intake.reading.table, Lags(group=column) if column else None
+    fitted.fit(table, table[intake.targets].squeeze(axis=1))
+    judgements, split = assess_in_time(fitted, intake)
+    return _judged(fitted, intake, Structure(Units(ordered=True)), judgements, split, caller, paths)
 
 
 def _fit_and_judge(
@@ -297,9 +337,22 @@ def _fit_and_judge(
     with warnings.catch_warnings(action="ignore", category=SetAsideWarning):  # The notes say it.
         fitted.fit(table, table[intake.targets].squeeze(axis=1), structure.groups, subset)
     judgements, split = assess(fitted, intake, structure, subset)
+    schema = replace(fitted.model_.schema, window=spans[0], dead_time=spans[1])
+    fitted.model_ = replace(fitted.model_, schema=schema)
+    return _judged(fitted, intake, structure, judgements, split, caller, paths)
+
+
+def _judged(
+    fitted: TableModel,
+    intake: Intake,
+    structure: Structure,
+    judgements: list[Judgement],
+    split: str,
+    caller: Caller,
+    paths: list[Path],
+) -> Analysis:
     fitted.model_ = replace(
         fitted.model_,
-        schema=replace(fitted.model_.schema, window=spans[0], dead_time=spans[1]),
         rows=replace(fitted.model_.training, ids=intake.reading.rows[fitted.used_]),
         verdicts={each.target: each.verdict for each in judgements},
         source=" ".join(map(files.sha256, paths)) or None,

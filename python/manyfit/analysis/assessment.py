@@ -69,7 +69,7 @@ def assess(
     by_test = bool(test.any())
     if refits:  # The latest rows may be a short or a calm spell.
         errors = [mse(y, predicted, rows.astype(float)) for rows in (test, used)]
-        by_test = test.sum() >= FEWEST_LATEST and not (errors[0] < errors[1]).any()
+        by_test = bool(test.sum() >= FEWEST_LATEST) and not (errors[0] < errors[1]).any()
     delay = fitted.lags.delay if fitted.lags else None
     run = np.arange(len(table)) if units.group is None else units.group
 

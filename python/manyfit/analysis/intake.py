@@ -100,6 +100,7 @@ def take_in(
     group: str | None,
     keep_extremes: bool,
     late: Sequence[str] = (),
+    needs_inputs: bool = True,
 ) -> Intake:
     """Named `inputs` are taken on trust. `group` is the column that names the runs. The `late`
     columns come from the lab, with the targets."""
@@ -130,7 +131,7 @@ def take_in(
             f"{reading.absent[str(name)]} has no column {name!r}. Add it there under that "
             "name, or leave it out (`exclude=`)."
         )
-    if not found.inputs:
+    if needs_inputs and not found.inputs:
         raise ValueError(
             f"No column is left as an input: {found.left_out}. Name some with `inputs=`."
         )

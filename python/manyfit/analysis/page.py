@@ -13,9 +13,11 @@ from manyfit import plots
 from manyfit.analysis.result import Analysis
 from manyfit.analysis.summary import lines
 from manyfit.analysis.verdict import Judgement
+from manyfit.model.dynamic import DynamicModel
 from manyfit.model.model import Model
 from manyfit.plots.display import Display
 from manyfit.study.effects import Effects, effect_curves, surface
+from manyfit.study.steps import Steps, step_response
 
 _WORST_ROWS, _MOST_EFFECTS = 5, 8
 
@@ -60,11 +62,36 @@ def _effects(model: Model, effects: Effects, target: str) -> Iterator[dict[str, 
         yield _picture(display, "The two steepest inputs together", caption)
 
 
+def _steps(steps: Steps, target: str) -> dict[str, Any]:
+    caption = "One input steps, from rest at typical settings. The largest effect comes first."
+    picture = _picture(plots.StepDisplay(steps, target, _MOST_EFFECTS), "Step responses", caption)
+    table = steps.gains.loc[target].map(lambda value: "" if value != value else f"{value:.4g}")
+    return {"picture": picture, "gains": table.reset_index().to_numpy().tolist()}
+
+
+def _members(model: Model, trained: Any) -> list[list[Any]]:
+    """A table, with its headings first."""
+    if isinstance(model, DynamicModel):
+        counts = trained.members_.value_counts(["lags", "input_lags", "hidden"]).reset_index()
+        return [
+            ["Output lags", "Input lags", "Hidden units", "Networks"],
+            *counts.to_numpy().tolist(),
+        ]
+    pairs = zip(model.ensemble.stacks, model.ensemble.shares.mean(axis=1), strict=True)
+    rows = [
+        ["-".join(map(str, s.sizes)), ", ".join(s.activations), len(s), f"{share:.0%}"]
+        for s, share in pairs
+    ]
+    return [["Layers", "Activations", "Networks", "Share"], *rows]
+
+
 def render(analysis: Analysis) -> str:
     model, facts, trained = analysis.model, analysis.facts(), analysis.estimator.estimator_
     row_name = "Row in the file" if analysis.paths else "Row"
     movable = [c.name for c in model.schema.inputs if c.low != c.high]
-    effects = effect_curves(model, inputs=movable) if movable else None
+    is_dynamic = isinstance(model, DynamicModel)
+    effects = effect_curves(model, inputs=movable) if movable and not is_dynamic else None
+    steps = step_response(model) if is_dynamic and set(movable) - set(model.schema.levels) else None
     sections: list[dict[str, Any]] = []
     for judgement in analysis.judgements:
         rows = judgement.held_out.assign(error=lambda t: t["observed"] - t["predicted"])
@@ -75,6 +102,7 @@ def render(analysis: Analysis) -> str:
                 "errors": list(_errors(judgement, analysis.structure.units.ordered, row_name)),
                 "worst": worst.to_dict("records"),
                 "effects": list(_effects(model, effects, judgement.target)) if effects else [],
+                "steps": steps and _steps(steps, judgement.target),
             }
         )
     sweep = None
@@ -86,14 +114,11 @@ def render(analysis: Analysis) -> str:
         sweep = _picture(display, "Error by architecture", caption)
     loader = jinja2.PackageLoader("manyfit.analysis", ".")
     template = jinja2.Environment(loader=loader, autoescape=True).get_template("report.html")
-    networks = [(s.sizes, ", ".join(s.activations), len(s)) for s in model.ensemble.stacks]
-    shares = model.ensemble.shares.mean(axis=1)
-    members = list(zip(networks, shares, strict=True))
     return template.render(
         facts=facts,
         lines=lines(facts),
         sections=sections,
         sweep=sweep,
-        members=members,
+        members=_members(model, trained),
         row_name=row_name,
     )

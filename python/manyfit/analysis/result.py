@@ -71,6 +71,7 @@ class Analysis:
             j.target: {"grade": j.grade, "unit": j.unit, "r2": j.r2, "rmse": j.rmse[MODEL]}
             | dict(zip(("rmse_low", "rmse_high"), j.rmse_range, strict=True))
             | {f"rmse of {name}": error for name, error in j.rmse.items() if name != MODEL}
+            | {f"simulation of {name}": error for name, error in (j.simulated or {}).items()}
             | {"half_width": j.half_width, "covered": np.nan if j.covered is None else j.covered}
             for j in self.judgements
         }
@@ -102,6 +103,7 @@ class Analysis:
             "independent",
             "half_width",
             "covered",
+            "simulated",
         )
         return {
             "targets": [

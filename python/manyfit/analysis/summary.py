@@ -19,7 +19,7 @@ def notes_on(fitted: TableModel, intake: Intake) -> list[str]:
     """What was done to the table on the way to the model."""
     model, reading, used = fitted.model_, intake.reading, fitted.used_
     notes, inputs = list(reading.notes), model.schema.inputs
-    unmeasured = reading.table[intake.targets].isna().all(axis=1).to_numpy()
+    unmeasured = reading.table[intake.targets].isna().all(axis=1).to_numpy() & ~used
     blank = ~unmeasured & reading.table[intake.inputs].isna().all(axis=1).to_numpy()
     early = ~used & ~unmeasured & ~blank
     for which, why in (
@@ -34,9 +34,8 @@ def notes_on(fitted: TableModel, intake: Intake) -> list[str]:
     )
     if gaps.any():
         where = listing([f"{name} ({count})" for name, count in gaps.items() if count], 4)
-        notes.append(
-            f"Empty cells were filled with their column's median, {gaps.sum()} in all: {where}."
-        )
+        fill = "their column's median" if model.rests_in_its_rows else "the value before them"
+        notes.append(f"Empty cells were filled with {fill}, {gaps.sum()} in all: {where}.")
     for name, levels in model.schema.levels.items():
         notes.append(f"{name} is text, encoded by its levels: {listing(levels)}.")
         if twins := [v for v in levels if sum(v.lower() == w.lower() for w in levels) > 1]:
@@ -92,6 +91,9 @@ def lines(facts: dict[str, Any]) -> list[tuple[str, str]]:
         if target["covered"] is not None:
             width += f"; it held {target['covered']:.0%} of the test rows"
         found += [("Error", error), ("Rivals", label + rivals), ("Interval", width)]
+        if simulated := target["simulated"]:
+            errors = "; ".join(f"{name} {error:.4g}" for name, error in simulated.items())
+            found.append(("Simulated", f"{label}{errors} (RMSE with no measurements)"))
         if test := target["lack_of_fit"]:
             words = "more than" if test["p"] < _LIKELY else "no more than"
             found.append(
@@ -105,7 +107,7 @@ def lines(facts: dict[str, Any]) -> list[tuple[str, str]]:
     found += [
         ("Split", facts["split"]),
         ("Read", f"{facts['rows_read']} rows from {facts['source']}; used {facts['rows_used']}"),
-        ("Inputs", listing(facts["inputs"], 12)),
+        ("Inputs", listing(facts["inputs"], 12) or "none but its own past"),
     ]
     if facts["left_out"]:
         found.append(

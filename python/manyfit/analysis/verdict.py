@@ -35,6 +35,7 @@ class Judgement:
     covered: float | None  # the share of test rows inside theirs
     held_out: pd.DataFrame  # row, observed, predicted, run
     lack_of_fit: LackOfFit | None  # of the quadratic
+    simulated: dict[str, float] | None = None  # of a dynamic model: RMSEs in a free simulation
 
 
 def judge(

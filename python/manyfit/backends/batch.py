@@ -75,11 +75,12 @@ class Course(NamedTuple):
     """Records for a trained closed loop to follow. Its other inputs are the latest rows of `u`,
     the oldest first.
 
-    Each record begins at `start`, and runs `warm_up` steps on its first inputs. The prediction of a
-    row is its state plus an offset. A measurement counts `delay` rows later, and is *dense* if the
-    `lags` rows before it were measured too. The offset takes a share of its error, the trust, and
-    fades by `memory` each row. A dense one also moves the latest states by `gain` towards what was
-    measured, and the rows since are simulated again. A record's first measurements are taken whole.
+    A record's first state is `start`, after `warm_up` steps on its first inputs. The prediction of
+    a row is its state plus an offset. A measurement counts `delay` rows later, and is *dense* if
+    the `lags` rows before it were measured too. The offset takes a share of its error, the trust,
+    and fades by `memory` each row. A dense one also moves the latest states by `gain` towards what
+    was measured, and the rows since are simulated again. A record's first measurements are taken
+    whole.
     """
 
     sizes: Ints

@@ -25,7 +25,7 @@ def fit(**given: Any) -> None:
       manyfit fit data.xlsx --target yield --out model
       manyfit fit data.xlsx next.csv --target yield --out model --force
       manyfit fit drying.csv --target mass --group run --out model
-      manyfit fit column.csv --target butane --lags 8 --delay 8 --out sensor
+      manyfit fit column.csv --target butane --delay 8 --out sensor
     """
     _analyze(**given)
 

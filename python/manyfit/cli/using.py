@@ -47,7 +47,7 @@ def predict(
     fitted = load_model(model)
     if out:
         fitted.check_not_its_data(out)
-    reading = read_cases(file, fitted.schema, **given)
+    reading = read_cases(file, fitted.schema, measured=not fitted.rests_in_its_rows, **given)
     table, found = reading.table, fitted.predict_table(reading.table, coverage)
     for note in (*reading.notes, *found.attrs["notes"]):
         printing.echo(printing.as_flags(note), err=True)

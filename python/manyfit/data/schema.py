@@ -215,7 +215,8 @@ class Schema:
                 if name in numeric
                 else v.array
                 for name, v in raw.items()
-            }
+            },
+            range(len(raw)),
         )
         early, notes, stale = np.zeros(len(table), bool), [], {}
         if self.window and whole is not None and (clock := clock_of(whole)):

@@ -94,7 +94,7 @@ def _from_json(saved: Any) -> Any:
         settings.setdefault("precision", "double")
     estimator = _class(saved["estimator"]["kind"])(**settings)
     if "n_features_in_" in fitted:
-        count = check_int("n_features_in_", fitted["n_features_in_"], 1, 10**6)
+        count = check_int("n_features_in_", fitted["n_features_in_"], 0, 10**6)
     if "feature_names_in_" in fitted:
         names = list(map(str, fitted["feature_names_in_"]))
         fitted["feature_names_in_"] = np.array(names, object).reshape(count)

@@ -15,11 +15,13 @@ from manyfit.data.checks import as_frame, check_roles, check_weights, names_of, 
 from manyfit.data.columns import Column, Missing, as_numbers, is_text, missing_codes, stated_units
 from manyfit.data.names import find_column, is_numeric
 from manyfit.data.schema import Prepared, Schema
-from manyfit.data.sequence import lagged_name, runs_of
+from manyfit.data.sequence import lagged_name, runs_of, time_order
 from manyfit.estimators.base import Regressor, report_set_aside
 from manyfit.estimators.lags import Lags
+from manyfit.estimators.narx import NetNarx
 from manyfit.estimators.regressor import NetRegressor
 from manyfit.estimators.sweep import NetSweep
+from manyfit.model.dynamic import DynamicModel
 from manyfit.model.model import SetAsideWarning
 from manyfit.options import is_auto
 
@@ -32,7 +34,9 @@ class TableModel(Regressor):
 
     Parameters
     ----------
-    estimator : NetRegressor or NetSweep, optional
+    estimator : NetRegressor, NetSweep or NetNarx, optional
+        A NetNarx takes the rows in the order of the table's timestamps. It predicts from the
+        targets' columns too, where the table has them. Of `lags` it uses only the group.
     inputs : list of str, optional
         By default every column but the targets and the lags' group.
     lags : Lags, optional
@@ -51,7 +55,7 @@ class TableModel(Regressor):
         From `analyze`: each target's verdict, and the digest of the file.
     """
 
-    estimator: NetRegressor | NetSweep | None = None
+    estimator: NetRegressor | NetSweep | NetNarx | None = None
     inputs: Sequence[str] | None = None
     _: KW_ONLY
     lags: Lags | None = None
@@ -70,6 +74,10 @@ class TableModel(Regressor):
         """`groups`, `subset` and `sample_weight` are as for `NetRegressor`, one per row of X."""
         with self._refitting():
             table, schema, prepared, values, used = self._prepared(X, y, subset, sample_weight)
+            if isinstance(self.estimator, NetNarx):
+                if subset is not None or sample_weight is not None:
+                    raise ValueError("A NetNarx takes no subset and no sample_weight.")
+                return self._fit_in_time(table, schema, prepared, values, groups)
             per_row = {"groups": groups, "subset": subset, "sample_weight": sample_weight}
             params = {
                 k: one_per_row(v, len(X), k)[used] for k, v in per_row.items() if v is not None
@@ -95,6 +103,25 @@ class TableModel(Regressor):
             rows = replace(model.training, ids=np.flatnonzero(used))
             self.model_ = replace(model, schema=schema, rows=rows)
         report_set_aside(self.model_)
+        return self
+
+    def _fit_in_time(
+        self, table: pd.DataFrame, schema: Schema, prepared: Prepared, values: Floats, groups: Any
+    ) -> Self:
+        if any(column.lag for column in schema.inputs):
+            raise ValueError("A NetNarx finds its own past values. Give Lags only the group.")
+        order, self.used_ = time_order(table, schema.run)[0], np.ones(len(table), bool)
+        groups = runs_of(table[schema.run]) if schema.run and groups is None else groups
+        u = pd.DataFrame(schema.numbers(prepared, fills=False)[order], columns=schema.feature_names)
+        y = pd.DataFrame(values[order], columns=schema.output_names)
+        self.estimator_ = clone(self.estimator).fit(
+            u,
+            y.squeeze(axis=1) if schema.flat else y,
+            None if groups is None else one_per_row(groups, len(y), "groups")[order],
+        )
+        rows = self.estimator_.model_.training
+        rows = replace(rows, place=rows.place[np.argsort(order)])
+        self.model_ = replace(self.estimator_.model_, schema=schema, rows=rows)
         return self
 
     @property
@@ -127,7 +154,8 @@ class TableModel(Regressor):
             targets = targets.rename(columns={name: f"target {name}" for name in others})
         schema = self._schema(table, targets, flat=not hasattr(y, "columns"))
         prepared, values = schema.prepare(table), schema.targets(targets)
-        is_blank = np.isnan(values).all(axis=1) | prepared.table.isna().all(axis=1).to_numpy()
+        is_blank = np.isnan(values).all(axis=1)
+        is_blank |= prepared.table.isna().all(axis=1).to_numpy() & bool(schema.inputs)
         used = self.used_ = ~prepared.early & ~is_blank
         if used.sum() < (3 if prepared.early.any() else 1):
             raise ValueError(f"Rows with a target and all of their past values: only {used.sum()}.")
@@ -171,7 +199,7 @@ class TableModel(Regressor):
         for name, lag in lags.shifts_:
             past = Column(lagged_name(name, lag), units.get(name, ""), source=name, lag=lag)
             inputs.append(past._replace(bridged=name in lags.targets_))
-        if not inputs:
+        if not inputs and not isinstance(self.estimator, NetNarx):
             raise ValueError("No column is left as an input.")
         outputs = tuple(
             Column(name, units.get(name, ""), percent=name in fractions) for name in targets
@@ -195,6 +223,8 @@ class TableModel(Regressor):
         prepared, observed = schema.prepare(X), schema.targets(y)
         if len(observed) == len(prepared.early):
             observed = np.where(prepared.early[:, None], np.nan, observed)
+        if isinstance(self.model_, DynamicModel):
+            return observed, self.model_.predict(X, y=observed).reshape(len(observed), -1)
         return observed, self.model_.mean(schema.numbers(prepared, unseen=0))
 
 

@@ -13,12 +13,12 @@ from manyfit.model.program import Program
 _TITLE = "A model trained by manyfit. Inputs and outputs are in raw units."
 
 
-def _wrapped(values: Floats, joint: str = "\n") -> str:
+def wrapped(values: Floats, joint: str = "\n") -> str:
     lines = textwrap.wrap(", ".join(map(repr, values.ravel().tolist())), 92, break_on_hyphens=False)
     return joint.join(f"    {line}" for line in lines)
 
 
-def _comment(mark: str, lines: Iterable[str]) -> str:
+def comment(mark: str, lines: Iterable[str]) -> str:
     return "\n".join(f"{mark} {line}".rstrip() for line in lines)
 
 
@@ -33,14 +33,18 @@ def _tables(program: Program) -> tuple[Floats, Floats]:
     return np.array(steps), np.concatenate(blocks)
 
 
+def c_name(stem: str) -> str:
+    return re.sub(r"^(?![A-Za-z])", "model_", re.sub(r"[^A-Za-z0-9]", "_", stem))
+
+
 def to_c(program: Program, stem: str) -> str:
-    name = re.sub(r"^(?![A-Za-z])", "model_", re.sub(r"[^A-Za-z0-9]", "_", stem)) + "_predict"
+    name = f"{c_name(stem)}_predict"
     steps, weights = _tables(program)
     rows = ",\n".join(f"    {{{', '.join(map(str, step))}}}" for step in steps)
     inputs, outputs = len(program.inputs), len(program.outputs)
     cases = "\n".join(f"    case {k}: return {f.c};" for k, f in enumerate(FORMULAS.values()) if k)
     return f"""/*
-{_comment(" *", [_TITLE, "", *program.legend("x[{}]", "y[{}]")])}
+{comment(" *", [_TITLE, "", *program.legend("x[{}]", "y[{}]")])}
  */
 #include <math.h>
 
@@ -53,7 +57,7 @@ static const struct {{ long source, inputs, at, units, activation; }} steps[{len
 
 /* Per step, an inputs x units matrix by rows, then the biases. */
 static const double weights[{len(weights)}] = {{
-{_wrapped(weights)}
+{wrapped(weights)}
 }};
 
 static double activate(long kind, double z) {{
@@ -87,7 +91,7 @@ def to_python(program: Program, stem: str) -> str:
     inputs, result = len(program.inputs), program.result
     picked = result.start if len(result) == 1 else f"{result.start}:{result.stop}"
     shape = "len(X)" if len(result) == 1 else f"(len(X), {len(result)})"
-    return f'''{_comment("#", [_TITLE, "", *program.legend("X[:, {}]", "output {}")])}
+    return f'''{comment("#", [_TITLE, "", *program.legend("X[:, {}]", "output {}")])}
 import numpy as np
 
 INPUTS = {[q.name for q in program.inputs]!a}
@@ -96,12 +100,12 @@ ACTIVATIONS = [{", ".join(f"lambda z: {f.python}" for f in FORMULAS.values())}]
 
 # Each step (source, inputs, at, units, activation) fills `units` values from `inputs` earlier ones.
 STEPS = np.reshape([
-{_wrapped(steps)}
+{wrapped(steps)}
 ], (-1, 5))
 
 # Per step, an inputs x units matrix by rows, then the biases.
 WEIGHTS = np.array([
-{_wrapped(weights)}
+{wrapped(weights)}
 ])
 
 
@@ -125,25 +129,29 @@ def predict(X):
 '''
 
 
-def to_matlab(program: Program, stem: str) -> str:
+def check_matlab_name(stem: str) -> None:
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,62}", stem):
         raise ValueError(
             f"MATLAB calls a function by its file's name, and {stem!r} is no valid one. "
             "Use a letter, then letters, digits or underscores."
         )
+
+
+def to_matlab(program: Program, stem: str) -> str:
+    check_matlab_name(stem)
     steps, weights = _tables(program)
     inputs, result, joint = len(program.inputs), program.result, " ...\n"
     handles = ", ".join(f"@(z) {formulas.matlab}" for formulas in FORMULAS.values())
     return f"""function y = {stem}(X)
-{_comment("%", [_TITLE, "X has a row per case.", "", *program.legend("X(:, {})", "y(:, {})", 1)])}
+{comment("%", [_TITLE, "X has a row per case.", "", *program.legend("X(:, {})", "y(:, {})", 1)])}
 
 % Each step (source, inputs, at, units, activation) fills `units` values from `inputs` earlier ones.
 steps = reshape([ ...
-{_wrapped(steps, joint)}], 5, []);
+{wrapped(steps, joint)}], 5, []);
 
 % Per step, an inputs x units matrix by rows, then the biases.
 weights = [ ...
-{_wrapped(weights, joint)}];
+{wrapped(weights, joint)}];
 
 activations = {{{handles}}};
 if size(X, 2) ~= {inputs}

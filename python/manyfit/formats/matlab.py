@@ -51,6 +51,13 @@ def _require(holds: object, otherwise: str) -> None:
 
 def _convert(net: Any) -> Network:
     depth = int(_one(net.numLayers))
+    # An open narxnet takes its outputs as a second input, and a closed one feeds them to layer 1.
+    delays = [_numbers(_one(link).delays) for link in net.inputWeights.flat if np.size(link)]
+    is_open = _one(net.numInputs) == 2 and any(own.any() for own in delays)
+    _require(
+        not (is_open or (depth > 1 and net.layerConnect[0, -1])),
+        "it is a narxnet. Fit a NetNarx to the same data instead, or use `delay=`",
+    )
     _require(_one(net.numInputs) == 1, "it has several input sources (numInputs)")
     chain = {
         "inputConnect": np.eye(depth, 1),

@@ -117,7 +117,7 @@ class Program:
             self.steps.append(Step(ends, at, weights, bias, "identity"))
 
 
-def _quantities(columns: Sequence[Column]) -> list[Quantity]:
+def quantities(columns: Sequence[Column]) -> list[Quantity]:
     return [
         Quantity(c.name, c.unit, None if c.low is None or c.high is None else (c.low, c.high))
         for c in columns
@@ -153,10 +153,10 @@ def _examples(model: Model) -> Floats:
 
 def program_of(model: Model) -> Program:
     schema = model.schema
-    inputs, count = _quantities(schema.features), len(schema.features)
+    inputs, count = quantities(schema.features), len(schema.features)
     if schema.from_table:
         inputs = [q._replace(note=_need(c)) for q, c in zip(inputs, schema.features, strict=True)]
-    program = Program(inputs, _quantities(schema.outputs), _examples(model), size=count)
+    program = Program(inputs, quantities(schema.outputs), _examples(model), size=count)
     if not isinstance(chain := model.function, Chain):
         program.add_ensemble(model.ensemble, np.eye(count), None)
         return program

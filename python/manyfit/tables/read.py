@@ -187,7 +187,14 @@ def read_cases(
 ) -> Reading:
     """Rows for a model to predict, read as its schema says. `measured` ones have its outputs."""
     missing, text = (*missing_codes(missing), *schema.missing), (*text, *schema.levels)
-    reading = read(path, schema.sources, missing=missing, text=text, schema=schema, **options)
+    reading = read(
+        path,
+        schema.sources or schema.output_names,
+        missing=missing,
+        text=text,
+        schema=schema,
+        **options,
+    )
     outputs = schema.outputs_in(reading.table.columns).values() if measured else ()
     for name in (*schema.sources, *outputs):
         found = find_column(name, reading.table.columns, partly=False)

@@ -102,10 +102,10 @@ def _follow(course: Course, w: Floats, u: Floats, y: Floats, out: Floats) -> Non
     states, offset = np.empty((zero + len(y), outputs)), np.zeros(outputs)
     first, count, streak = np.zeros(outputs, np.int64), np.zeros(outputs), np.zeros(outputs)
     x, units = np.ones(course.sizes[0] + 1), np.zeros(course.sizes[1] * (len(course.sizes) > 2))
-    for k in range(lags):
+    for k in range(lags + 1):
         copy(rule[0], states[k])
     for t in range(-course.warm_up, len(y)):
-        known, again = t - course.delay, t
+        known, again = t - course.delay, max(t, 1 - course.warm_up)
         for o in range(outputs * (known >= 0)):
             offset[o] *= rule[6, o]
             if math.isnan(y[known, o]):

@@ -12,11 +12,12 @@ from manyfit.recipes.dynamic.trials import Bench, Design, Trial
 
 # Effort is in multiply-adds, so that a seed always gives one model.
 _EFFORT_PER_ROW, _LEAST_EFFORT, _MOST_EFFORT = 5e7, 3e10, 1.5e11
-_LAGS, _INPUT_LAGS, _HIDDEN = (1, 2, 3, 5, 8), (1, 2, 4, 8, 16, 32, 64), (3, 8)
-_LINEAR_EPOCHS, _EPOCHS, _FINAL_EPOCHS = [2, 5, 12], [12, 10, 25], 20
+_LAGS, _INPUT_LAGS, _HIDDEN = (1, 2, 3, 5, 8), (1, 2, 4, 8, 16, 32, 64), (3, 8, 12)
+_LINEAR_EPOCHS, _EPOCHS = [2, 5, 12], [12, 10, 25]  # on each horizon
+_FINAL_EPOCHS, _MOST_FINAL_EPOCHS, _FINAL_EFFORT = 20, 70, 6e6  # The last is for each row.
 _REDUNDANCIES = (3, 25)
 _PER_FOLD, _FINALISTS = 4, 3
-_FAR_WORSE = 1.0  # in the log MSE
+_FAR_WORSE, _UNSTABLE = 1.0, 10.0  # in the log MSE
 _FEWEST_VALUES = 20  # that must be left after the redundancy
 # A few stretches judge noisily, so the training error counts too (Efron's 0.632 rule, 1983).
 _HELD_OUT_SHARE = 0.632
@@ -45,11 +46,12 @@ def search(bench: Bench, stated: Stated) -> Task[tuple[list[Trial], list[Trial]]
     if stated.hidden == 0:
         return lines, lines
     effort = float(np.clip(_EFFORT_PER_ROW * rows, _LEAST_EFFORT, _MOST_EFFORT))
+    sizes = _HIDDEN[:2] if values < 3000 else _HIDDEN[::2]
     designs = [
         Design(*lags, hidden, max(1, min(redundancy, values / _FEWEST_VALUES)))
         for lags in _promising(lines)
         for hidden, redundancy in product(
-            [stated.hidden] if stated.hidden else _HIDDEN, _REDUNDANCIES
+            [stated.hidden] if stated.hidden else sizes, _REDUNDANCIES
         )
     ]
     designs = _affordable(bench, lines, list(dict.fromkeys(designs)), 0.6 * effort)
@@ -168,6 +170,7 @@ def chosen(
         score = _merit(trial, others) + fit / 2
         if sees_fold:
             score = (score + trial.held_out[:, fold]) / 2
+        score = score + _UNSTABLE * ~trial.is_stable[:, fold]
         options += [(value, trial, k * folds + fold) for k, value in enumerate(score)]
     options.sort(key=lambda option: option[0])
     # A model that is far worse only does harm, however few are left.
@@ -177,12 +180,14 @@ def chosen(
 
 def finished(bench: Bench, trials: list[Trial]) -> Task[list[Members]]:
     """The best runs of each fold, trained on with all the rows."""
-    count = _PER_FOLD if len(bench.records) <= 2 * len(bench.rows) else 1
+    is_long = len(bench.records) > 2 * len(bench.rows)  # Then most rows are new, and runs dear.
+    count = 1 if is_long else _PER_FOLD
     starts = [
         each for fold in range(len(bench.folds)) for each in chosen(trials, fold, True, count)
     ]
-    done = yield from together([bench.train(*each, _FINAL_EPOCHS, True) for each in starts])
-    return [
-        each._replace(weights=runs.results.weights) if len(runs.kept) else each
-        for each, runs in zip(starts, done, strict=True)
-    ]
+    epochs = _FINAL_EPOCHS
+    if is_long:
+        cost = sum(bench.job(*each, 1).epoch_products for each in starts) / len(bench.rows)
+        epochs = int(np.clip(_FINAL_EFFORT / cost, _FINAL_EPOCHS, _MOST_FINAL_EPOCHS))
+    done = yield from together([bench.settled(*each, epochs) for each in starts])
+    return [each._replace(weights=own) for each, own in zip(starts, done, strict=True)]

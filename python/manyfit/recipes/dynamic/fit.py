@@ -15,9 +15,10 @@ from manyfit.engine.settings import Settings
 from manyfit.model.horizons import Horizons
 from manyfit.model.narx import Narx
 from manyfit.recipes.dynamic.choice import Members, Stated, chosen, finished, search
-from manyfit.recipes.dynamic.tracking import Stretch, Stretches, horizons, tuned_rule
+from manyfit.recipes.dynamic.tracking import Stretch, Stretches, horizons, start_error, tuned_rule
 from manyfit.recipes.dynamic.trials import Bench
 
+_RESTLESS = 5.0  # standard deviations between the outputs and their steady states
 _FOLDS, _FEWEST_VALUES = 4, 12
 _TRIAL_ROWS, _TRIAL_VALUES, _MOST_TRIAL_ROWS = 4000, 1000, 40_000
 _WARM_UP, _REACH = 200, 100.0  # rows; standard deviations, past which a state has run away
@@ -47,8 +48,12 @@ def fit_records(
     members = yield from finished(bench, trials)
     unseen = [chosen(trials, k, sees_fold=False) for k in range(len(folds))]
     whole = _as_narx(bench, members, records)
+    if (start_error(whole, records, backend) > _RESTLESS * targets.scale).any():
+        whole = replace(whole, warm_up=0)  # A level that integrates has no rest to begin at.
     # They share their lags, which decide when a measurement counts as dense.
-    models = [_as_narx(bench, own, records, whole.lags) for own in unseen]
+    models = [
+        replace(_as_narx(bench, own, records, whole.lags), warm_up=whole.warm_up) for own in unseen
+    ]
     stretches = Stretches(
         [Stretch.of(own, records, fold == k) for k, own in enumerate(models)], backend
     )

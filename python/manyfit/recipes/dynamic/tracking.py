@@ -13,6 +13,7 @@ import numpy as np
 from manyfit.arrays import Bools, Floats
 from manyfit.backends import Backend
 from manyfit.data.records import Records
+from manyfit.data.streams import sample_rows
 from manyfit.data.units import independent
 from manyfit.model.horizons import Horizons, disagreement
 from manyfit.model.narx import DENSE_TRUST, GAIN, MEMORY, SPARSE_TRUST, START, Narx
@@ -157,15 +158,20 @@ def _width(errors: list[Floats]) -> Floats:
     )
 
 
+def start_error(model: Narx, records: Records, backend: Backend) -> Floats:
+    """By how much a record usually begins off where the model begins it."""
+    if not model.warm_up:
+        error = np.sqrt(_mse(records.y[records.first[:-1]] - model.rule[START]))
+        return np.asarray(np.fmin(error, np.nanstd(records.y, axis=0)))
+    rows = np.flatnonzero(records.measured.any(axis=1))
+    rows = rows[sample_rows(len(rows), 100)]
+    error = np.sqrt(_mse(records.y[rows] - model.predict(records.u[rows], backend)))
+    return np.where(np.isnan(error), np.nanstd(records.y, axis=0), error)
+
+
 def _opening(model: Narx, records: Records, backend: Backend) -> Floats:
-    """How long the model remembers a start that is a standard deviation off."""
-    begins = records.y[records.first[:-1]]
-    spread = np.sqrt(
-        np.fmin(
-            _mse(begins - model.rule[START]) if not model.warm_up else np.nan,
-            np.nanvar(records.y, axis=0),
-        )
-    )
+    """How long the model remembers a start that is off by the usual error."""
+    spread = start_error(model, records, backend)
     u, blank = (
         np.tile(records.u.mean(axis=0), (_OPENING_ROWS, 1)),
         np.full((_OPENING_ROWS, model.outputs), np.nan),
@@ -173,7 +179,5 @@ def _opening(model: Narx, records: Records, backend: Backend) -> Floats:
     held, rule = Records.of(u, blank, u[0], None), model.rule.copy()
     rule[START] += spread
     paths = [replace(model, warm_up=0, rule=own).paths(held, backend) for own in (model.rule, rule)]
-    apart = np.vstack(
-        [spread, np.minimum(np.abs(model.joined(paths[0]) - model.joined(paths[1])), spread)]
-    )
+    apart = np.minimum(np.abs(model.joined(paths[0]) - model.joined(paths[1])), spread)
     return np.asarray(np.maximum.accumulate(apart[::-1])[::-1])

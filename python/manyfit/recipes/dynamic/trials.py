@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from manyfit.arrays import HELD_OUT, TRAIN, Floats, Ints
+from manyfit.arrays import HELD_OUT, TRAIN, Bools, Floats, Ints
 from manyfit.data.records import Records
 from manyfit.data.splits import Folds
 from manyfit.data.streams import Purpose, uniforms
@@ -21,7 +21,8 @@ from manyfit.model.narx import blocks_of
 WHOLE = 0  # the horizon of a simulation that runs through its record
 _SHORT = 10  # rows
 _NEAR_WEIGHT = 0.2  # of the error at the delay, beside the free simulation's
-_DENSE = 0.8
+_DENSE = 0.8  # of the measurements follow another directly
+_RUNAWAY = np.log(3)  # An error of so many times the variance has left the outputs' range.
 
 
 class Design(NamedTuple):
@@ -39,6 +40,7 @@ class Trial(NamedTuple):
     weights: Floats  # (runs, weights)
     held_out: Floats  # (restarts, folds): the log of the error, as a mean over the outputs
     training: Floats  # likewise
+    is_stable: Bools  # likewise: whether it simulates all the rows without running away
 
 
 @dataclass(eq=False)
@@ -104,6 +106,16 @@ class Bench:
         settings = replace(self.settings, max_iter=epochs, solver="bayes" if epochs else "lm")
         return LoopJob.of(lagged, design.hidden, horizon, redundancy, starts, folds, settings)
 
+    def settled(self, design: Design, horizon: int, weights: Floats, epochs: int) -> Task[Floats]:
+        """One run, trained on with all the rows; or as it was, if that makes it run away."""
+        runs = yield from self.train(design, horizon, weights, epochs, is_final=True)
+        if not len(runs.kept):
+            return weights
+        trained = runs.results.weights
+        if horizon != WHOLE and self.simulates:
+            (runs,) = yield [self.job(design, WHOLE, trained, 0, is_final=True)]
+        return trained if _logs(runs)[0, TRAIN] < 0 else weights
+
     def bent(self, design: Design, lines: Floats, restarts: range) -> Floats:
         """Starts that add idle hidden units to these linear models, one for each fold."""
         inputs, outputs = len(self.lagged(*design[:2]).source), self.records.y.shape[1]
@@ -129,7 +141,10 @@ class Bench:
         held_out, training = (
             score[:, role].reshape(-1, len(self.folds)) for role in (HELD_OUT, TRAIN)
         )
-        return Trial(design, horizon, weights, held_out, training)
+        is_stable = errors[0][:, [TRAIN, HELD_OUT]].max(axis=1) < _RUNAWAY
+        return Trial(
+            design, horizon, weights, held_out, training, is_stable.reshape(held_out.shape)
+        )
 
 
 def _logs(runs: Runs) -> Floats:

@@ -175,7 +175,11 @@ class Problem:
     def doubts(self) -> list[str]:
         """About the model itself, whatever the settings."""
         verdicts = self.model.verdicts.items()
-        found = [f"{name}: {text}" for name, text in verdicts if not text.startswith("Useful")]
+        found = [
+            f"{name}: {text}"
+            for name, text in verdicts
+            if not text.startswith("Useful") or "do not trust" in text
+        ]
         if results := likely_results(self.model, self.limits.region.span > 0):
             shares = listing([f"{name} ({percent(share)})" for name, share in results.items()])
             found.append(
