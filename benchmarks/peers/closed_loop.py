@@ -48,6 +48,7 @@ def simulate(w, x, restart, lags, hidden, jacobian):
     return y
 
 
+@np.errstate(over="ignore", invalid="ignore")  # A trial step may be unstable.
 def levenberg(batch, w, epochs):
     """Returns the mean squared error."""
     given, counts = (batch.x, batch.restart, batch.lags, batch.sizes[1]), batch.weight[:, 0]
