@@ -197,3 +197,74 @@ def test_a_model_of_plain_lags_says_when_it_holds_a_stale_value():
     ]
     with pytest.warns(UserWarning, match="for up to 8 rows"):
         model.predict(stopped)
+
+
+def test_short_batches_are_scored_as_they_are_predicted():
+    def batches(seed):
+        rng = np.random.default_rng(seed)
+        u = rng.normal(size=(60, 12))
+        y = (
+            5 * 0.7 ** np.arange(12)
+            + lfilter([0, 0.6], [1, -0.7], u)
+            + 0.04 * rng.normal(size=u.shape)
+        )
+        return u.ravel(), y.ravel(), np.arange(720) // 12
+
+    model, (u, y, batch) = mf.NetNarx(random_state=0).fit(*batches(0)), batches(1)
+    assert rmse(y, model.predict(u, groups=batch)) < 1.3 * model.oof_simulation_rmse_ < 0.1
+    low, high = model.predict_interval(u, y, groups=batch)
+    assert ((low < y) & (y < high))[1::12].mean() > 0.8
+
+
+def test_a_controller_in_the_data_is_suspected():
+    rng, y, valve = np.random.default_rng(0), np.zeros(400), np.zeros(400)
+    for t in range(1, 400):
+        y[t] = 0.9 * y[t - 1] + 0.2 * valve[t - 1] + 0.1 * rng.normal()
+        valve[t] = valve[t - 1] - 0.8 * y[t] + 0.7 * y[t - 1]
+    model = mf.NetNarx(hidden_units=0).fit(valve, y)
+    assert "learnt the controller" in mf.optimize(model).warnings[0]
+    assert not mf.step_response(fitted()).warnings
+
+
+def test_a_tank_has_no_steady_state_and_a_slow_lag_has():
+    u = np.repeat(np.random.default_rng(0).normal(size=100), 20)
+    noise = np.random.default_rng(1).normal(0, 0.01, 2000)
+    tank, slow = (
+        mf.NetNarx(1, 1, 0).fit(u, lfilter([0, 0.05], [1, -a], u) + noise) for a in (1, 0.995)
+    )
+    assert mf.step_response(slow).gains["gain"].item() == pytest.approx(10, rel=0.02)
+    with pytest.raises(ValueError, match="no steady state"):
+        mf.optimize(tank)
+
+
+def test_failed_readings_are_set_aside():
+    U, y = heater(300)
+    faulty = y.mask(y.index.isin([40, 41, 200]), -999)
+    with pytest.warns(UserWarning, match="y = -999 in row 40"):
+        model = mf.NetNarx(hidden_units=0).fit(U, faulty)
+    gaps = faulty.where(faulty > -999)
+    np.testing.assert_array_equal(
+        model.predict(U, faulty), mf.NetNarx(hidden_units=0).fit(U, gaps).predict(U, gaps)
+    )
+    assert model.outside_data(U.mask(U.index.to_series() >= 280, axis=0))[[289, 290]].tolist() == [
+        False,
+        True,
+    ]
+
+
+def test_another_spacing_is_refused():
+    U, y = heater(200)
+    table = U.assign(y=y, time=pd.date_range("2026-01-01", periods=200, freq="min"))
+    model = mf.analyze(table, "y", estimator=mf.NetNarx(hidden_units=0)).model
+    with pytest.raises(ValueError, match="300 s apart"):
+        model.predict(table[::5])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_thirty_lab_values_give_a_sane_model(seed):
+    rng = np.random.default_rng(seed)
+    u = np.repeat(rng.normal(size=(50, 2)), 30, axis=0)
+    y = lfilter([0, 0.1], [1, -0.9], u @ [2, 1]) + 0.1 * rng.normal(size=1500)
+    model = mf.NetNarx(delay=5, random_state=0).fit(u, np.where(np.arange(1500) % 50, np.nan, y))
+    np.testing.assert_allclose(mf.step_response(model).gains["gain"], [2, 1], atol=0.2)
+    assert model.oof_rmse_ < 0.4

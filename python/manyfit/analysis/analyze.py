@@ -144,7 +144,6 @@ def analyze(
         if split is not None or monotonic_cst:
             raise ValueError("A NetNarx takes no `split=` and no `monotonic_cst=`.")
         delay = stated["delay"] = delay or estimator.delay
-        stated["outliers"] = None  # It sets no value aside.
     estimator, seed = _configured(estimator, seed, n_jobs=jobs, verbose=verbose or None, **stated)
     ordered = _stated_order(ordered, independent, estimator)
     if history and not delay:

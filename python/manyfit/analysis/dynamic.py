@@ -13,6 +13,7 @@ from manyfit.data.units import Units
 from manyfit.estimators.table import TableModel
 from manyfit.model.calibration import FEWEST_LATEST
 from manyfit.model.dynamic import DynamicModel
+from manyfit.study.steps import doubts_in_time
 
 
 def assess_in_time(fitted: TableModel, intake: Intake) -> tuple[list[Judgement], str]:
@@ -27,7 +28,16 @@ def assess_in_time(fitted: TableModel, intake: Intake) -> tuple[list[Judgement],
     rows, records, folds = model.training, model.records(table), model.calibration.folds
     kept, delay = records.measured.any(axis=1), model.function.delay
     others = folds.predict(lambda _, held: np.nanmean(rows.y[~held], axis=0), len(intake.targets))
+    if model.discounted is not None:
+        sound = np.ones(records.y.shape, bool)
+        sound[kept] = ~model.discounted
+        records = records.knowing(sound)
     last = records.last_known(delay)[kept]
+    # Where a simulation starts from, and so what it must improve on
+    begun = folds.predict(
+        lambda _, held: pd.DataFrame(last[held]).bfill().to_numpy()[0], last.shape[1]
+    )
+    doubts = doubts_in_time(model)
     low, high = (end[records.place[kept]] for end in model.awaited(table).interval(COVERAGE))
     judgements = []
     for o, column in enumerate(model.schema.outputs):
@@ -51,18 +61,20 @@ def assess_in_time(fitted: TableModel, intake: Intake) -> tuple[list[Judgement],
         scored = latest | (
             not (latest.sum() >= FEWEST_LATEST and errors[latest].mean() > errors.mean())
         )
-        free = {MODEL: model.simulated, LINEAR: line.simulated, MEAN: others}
+        free = {MODEL: model.simulated, LINEAR: line.simulated, MEAN: others, LAST: begun}
         simulated = {
             name: _rmse(unseen["observed"], values[unseen.index, o])
             for name, values in free.items()
         }
         found = judge(column, unseen, scored, Units(ordered=True), True, None)
-        judgements.append(_with_simulation(found, simulated) if model.schema.inputs else found)
+        found = _with_simulation(found, simulated) if model.schema.inputs else found
+        own_doubts = (f" {text}" for text in doubts if text.startswith(f"{column.name} follows"))
+        judgements.append(replace(found, verdict=found.verdict + "".join(own_doubts)))
     words = (
-        f"Each of {len(folds)} stretches of time was predicted by models that never saw it, from "
-        f"values {delay} row{'s' * (delay > 1)} old, and simulated with none. The last stretch "
-        f"alone "
-        "gives the error if it is the worst. The saved model was then trained on all."
+        "Each quarter of the time was predicted by models that never saw it, from values "
+        f"{delay} row{'s' * (delay > 1)} old, and simulated with none. The last quarter alone "
+        f"gives "
+        "the error if it is the worst. The saved model was then trained on all."
     )
     return judgements, words
 
@@ -72,8 +84,10 @@ def _rmse(observed: pd.Series, predicted: Floats) -> float:
 
 
 def _with_simulation(found: Judgement, simulated: dict[str, float]) -> Judgement:
-    share = 1 - (simulated[MODEL] / simulated[MEAN]) ** 2
+    share = 1 - (simulated[MODEL] / np.fmin(simulated[MEAN], simulated[LAST])) ** 2
     words = f" Without measurements it explains {min(share, 0.999):.{int(share > 0.99)}%}."
     if share < 0.5:
         words = " It needs the measurements: do not trust its simulation, steps or steady state."
-    return replace(found, simulated=simulated, verdict=found.verdict + words)
+    return replace(
+        found, simulated=simulated, verdict=found.verdict + words * (found.grade != "do not use")
+    )

@@ -13,7 +13,7 @@ from manyfit.data.checks import as_floats, as_frame, names_of, require_finite, u
 from manyfit.data.columns import Column, as_numbers, check_prefixes, stated_units, with_ranges
 from manyfit.data.names import find_column, levels_of, matches, numbered, plain, position
 from manyfit.data.relations import LEEWAY, Relation, find_relations
-from manyfit.data.sequence import averaged, past_values, rows_held, time_order
+from manyfit.data.sequence import averaged, past_values, rows_held, spacing_of, time_order
 from manyfit.data.times import clock_of
 from manyfit.options import check_choice
 
@@ -59,6 +59,7 @@ class Schema:
     window: float = 0.0
     dead_time: float = 0.0
     decimal: str = ""  # the decimal mark of the training file, if it showed one
+    spacing: float = 0.0  # the seconds between rows, for a model with a past, if timestamps gave it
 
     @classmethod
     def of(cls, X: Any, y: Any, inputs: int, target_shape: tuple[int, ...]) -> Self:
@@ -205,6 +206,14 @@ class Schema:
         for column in self.inputs if units else ():
             column.check_unit(units.get(column.source or column.name))
 
+    def check_spacing(self, table: pd.DataFrame) -> None:
+        found = self.spacing and spacing_of(table, self.run)
+        if found and not 0.8 < found / self.spacing < 1.25:
+            raise ValueError(
+                f"The rows are {found:g} s apart, but the model was trained on rows "
+                f"{self.spacing:g} s apart. Resample them to that step."
+            )
+
     def prepare(self, X: Any) -> Prepared:
         raw, whole = self.select(X), as_frame(X) if hasattr(X, "columns") else None
         numeric = {c.source or c.name: c for c in self.inputs[::-1] if c.kind != "levels"}
@@ -224,6 +233,7 @@ class Schema:
             table, early = averaged(table, clock, ends, self.window)
             notes = ["The inputs were averaged over the window of the fit, before its dead time."]
         if shifts := [(column.source, column.lag) for column in self.inputs if column.lag]:
+            self.check_spacing(raw if whole is None else whole)
             order, notes = time_order(raw if whole is None else whole, self.run)
             bridged = {column.source for column in self.inputs if column.bridged}
             past, early = past_values(table, shifts, bridged, self.run, order)

@@ -26,6 +26,16 @@ def time_order(table: pd.DataFrame, run: str | None) -> tuple[Ints, list[str]]:
     return order, [f"{note} Lags count rows, so they reach across a gap."] * bool(gaps)
 
 
+def spacing_of(table: pd.DataFrame, run: str | None) -> float:
+    """The usual seconds between the rows of a run, or 0 if there are too few timestamps to tell."""
+    if (clock := clock_of(table)) is None:
+        return 0.0
+    runs = runs_of(table[run]) if run in table else np.zeros(len(table))
+    times = pd.DataFrame({"time": clock.times.array, "run": runs}).dropna().sort_values("time")
+    steps = times.groupby("run")["time"].diff().dropna()
+    return float(steps.median().total_seconds()) if len(steps) > 2 else 0.0
+
+
 def averaged(
     table: pd.DataFrame, clock: Clock, ends: pd.Series, window: float
 ) -> tuple[pd.DataFrame, Bools]:
@@ -56,7 +66,8 @@ def rows_held(table: pd.DataFrame, name: str, delay: int, run: str | None, order
     """Per row: by how many rows the last known value of a column is older than the delay."""
     values, group = table[[name]].to_numpy(float), runs_of(table[run]) if run else None
     records = Records.of(values[:, :0], values, values[0, :0], group, order)
-    return np.nan_to_num(records.as_listed(records.ages(delay))[:, 0] - delay, posinf=0)
+    ages: Floats = records.as_listed(records.ages(delay))[:, 0]
+    return np.where(np.isinf(ages), 0, ages - delay)
 
 
 def past_values(

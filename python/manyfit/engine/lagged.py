@@ -74,12 +74,14 @@ class Lagged:
     @cached_property
     def _since_opening(self) -> Ints:
         """A record's first rows lack their past. They only start the simulation, if the record can
-        spare them and measured them."""
+        spare them and measured them. A batch has no past, and starts from its first row."""
         records = self.records
         spared = np.minimum(np.diff(records.first) // 20, _OPENING)[records.record]
         gaps = (records.time < spared) & ~records.measured.all(axis=1)
         spared *= np.bincount(records.record, gaps)[records.record] == 0
-        return np.asarray(records.time - spared)[self.rows]
+        return np.asarray(records.time - np.maximum(spared * (not records.begin_alike), 1))[
+            self.rows
+        ]
 
     def everywhere(self) -> Lagged:
         count = len(self.records)

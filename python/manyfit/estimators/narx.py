@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from manyfit import backends
 from manyfit.arrays import Bools, Floats
 from manyfit.data.checks import as_floats, group_codes, names_of, require_finite
+from manyfit.data.columns import with_ranges
 from manyfit.data.dataset import Dataset
 from manyfit.data.records import Records
 from manyfit.data.schema import Schema
@@ -21,7 +22,7 @@ from manyfit.engine import checkpoint as checkpoints
 from manyfit.engine.constraints import Bounds, check_bounds
 from manyfit.engine.scheduler import Scheduler
 from manyfit.engine.settings import BAYES
-from manyfit.estimators.base import Regressor
+from manyfit.estimators.base import Regressor, report_set_aside
 from manyfit.model.calibration import Calibration
 from manyfit.model.dynamic import DynamicModel
 from manyfit.model.metrics import mse
@@ -52,6 +53,8 @@ class NetNarx(Regressor):
         ahead wherever the row before was measured.
     n_restarts : int or "auto"
         The starts for each of the best designs, on each held-out stretch.
+    outliers : "auto" or "keep"
+        By default a brief value far beyond all the lasting ones is set aside, with a warning.
     target_bounds, precision, backend, n_jobs, random_state, verbose
         As for `NetRegressor`.
     checkpoint, executor
@@ -74,6 +77,7 @@ class NetNarx(Regressor):
     _: KW_ONLY
     delay: int = 1
     n_restarts: int | str = "auto"
+    outliers: str = "auto"
     target_bounds: Bounds = None
     precision: str = "auto"
     backend: str = "auto"
@@ -98,7 +102,12 @@ class NetNarx(Regressor):
             Each row's record, such as its batch. No record's past reaches into another.
         """
         with self._refitting(), checkpoints.opened(self.checkpoint) as checkpoint:
-            names, records = self._records(U, y, groups)
+            names, given = self._records(U, y, groups)
+            spikes = given.spikes() & (
+                check_choice("outliers", self.outliers, ("auto", "keep")) == "auto"
+            )
+            records = given.knowing(~spikes)
+            names = replace(names, outputs=tuple(with_ranges(names.outputs, records.y)))
             stated, delay = self._stated(), check_int("delay", self.delay, 1, _MOST_LAGS)
             settings = replace(
                 BAYES,
@@ -119,11 +128,12 @@ class NetNarx(Regressor):
                 checkpoint.claim(identity, settings.precision, [0])
             scheduler = Scheduler(backend, bool(self.verbose), self.executor, checkpoint)
             fit = scheduler.one(fit_records(records, stated, delay, settings, seed, backend))
-            self.model_ = self._as_model(names, records, fit)
+            self.model_ = self._as_model(names, given, spikes, fit)
             self.seed_, self.backend_, self.runs_ = seed, backend.name, runs_table(fit.runs)
             self.members_ = pd.DataFrame(
                 [each.design._asdict() | {"horizon": each.horizon} for each in fit.members]
             )
+        report_set_aside(self.model_)
         return self
 
     def predict(
@@ -226,7 +236,9 @@ class NetNarx(Regressor):
         group = None if groups is None else group_codes(groups, len(u))
         return names, Records.of(u, known, np.array([c.fill for c in names.inputs], float), group)
 
-    def _as_model(self, names: Schema, records: Records, fit: DynamicFit) -> DynamicModel:
+    def _as_model(
+        self, names: Schema, records: Records, spikes: Bools, fit: DynamicFit
+    ) -> DynamicModel:
         count, kept = len(records), np.flatnonzero(records.measured.any(axis=1))
         listed = Dataset.listed(records.u, records.y, None, None, None, True)
         rows = replace(listed, group=np.arange(count), place=np.argsort(records.place)).take(kept)
@@ -237,6 +249,7 @@ class NetNarx(Regressor):
             function=fit.narx,
             rows=rows,
             calibrator=calibration,
+            discounted=spikes[kept] if spikes.any() else None,
             backend=self.backend,
             n_jobs=self.n_jobs,
             horizons=fit.horizons,

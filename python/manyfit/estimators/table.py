@@ -15,7 +15,7 @@ from manyfit.data.checks import as_frame, check_roles, check_weights, names_of, 
 from manyfit.data.columns import Column, Missing, as_numbers, is_text, missing_codes, stated_units
 from manyfit.data.names import find_column, is_numeric
 from manyfit.data.schema import Prepared, Schema
-from manyfit.data.sequence import lagged_name, runs_of, time_order
+from manyfit.data.sequence import lagged_name, runs_of, spacing_of, time_order
 from manyfit.estimators.base import Regressor, report_set_aside
 from manyfit.estimators.lags import Lags
 from manyfit.estimators.narx import NetNarx
@@ -114,14 +114,21 @@ class TableModel(Regressor):
         groups = runs_of(table[schema.run]) if schema.run and groups is None else groups
         u = pd.DataFrame(schema.numbers(prepared, fills=False)[order], columns=schema.feature_names)
         y = pd.DataFrame(values[order], columns=schema.output_names)
-        self.estimator_ = clone(self.estimator).fit(
-            u,
-            y.squeeze(axis=1) if schema.flat else y,
-            None if groups is None else one_per_row(groups, len(y), "groups")[order],
-        )
+        with warnings.catch_warnings(action="ignore", category=SetAsideWarning):
+            self.estimator_ = clone(self.estimator).fit(
+                u,
+                y.squeeze(axis=1) if schema.flat else y,
+                None if groups is None else one_per_row(groups, len(y), "groups")[order],
+            )
         rows = self.estimator_.model_.training
         rows = replace(rows, place=rows.place[np.argsort(order)])
+        # The outputs' ranges leave out any spikes.
+        pairs = zip(schema.outputs, self.estimator_.model_.schema.outputs, strict=True)
+        schema = replace(
+            schema, outputs=tuple(c._replace(low=own.low, high=own.high) for c, own in pairs)
+        )
         self.model_ = replace(self.estimator_.model_, schema=schema, rows=rows)
+        report_set_aside(self.model_)
         return self
 
     @property
@@ -212,6 +219,9 @@ class TableModel(Regressor):
             missing=codes,
             run=lags.group_,
             decimal=table.attrs.get("decimal", ""),
+            spacing=spacing_of(table, lags.group_)
+            if lags.shifts_ or isinstance(self.estimator, NetNarx)
+            else 0.0,
         )
 
     def _checked(self, X: Any, reset: bool = False) -> Any:

@@ -129,7 +129,7 @@ static void age(int m) {{
 static void correct(int o, double value) {{
   int k, m, dense, starts;
   for (m = 0; m < MEMBERS; ++m) s.offsets[m][o] *= rule(MEMORY, o);
-  if (isnan(value)) {{
+  if (!(value >= rule(LOW, o) && value <= rule(HIGH, o))) {{
     s.streak[o] = 0;
     return;
   }}
@@ -152,7 +152,7 @@ void {name}_reset(void) {{ memset(&s, 0, sizeof s); }}
 void {name}_step(const double *u, const double *known, double *y) {{
   int i, k, m, o;
   for (i = 0; i < INPUTS; ++i) {{
-    const double value = !isnan(u[i]) ? u[i] : s.rows ? s.inputs[0][i] : FILL[i];
+    const double value = isfinite(u[i]) ? u[i] : s.rows ? s.inputs[0][i] : FILL[i];
     for (k = INPUT_LAGS + DELAY - 1; k >= 0; --k) s.inputs[k][i] = k && s.rows ? s.inputs[k - 1][i]
     : value;
   }}
@@ -215,7 +215,7 @@ class Sensor:
 
     def step(self, u=(), known=None):
         """This row's outputs. `u` and `known` are lists, or dicts by name."""
-        u = np.where(np.isnan(u := _listed(u, INPUT_NAMES)), self.inputs[0], u)
+        u = np.where(np.isfinite(u := _listed(u, INPUT_NAMES)), u, self.inputs[0])
         known = _listed([np.nan] * OUTPUTS if known is None else known, OUTPUT_NAMES)
         self.inputs[1:], self.inputs[0] = self.inputs[:-1] if self.rows else u, u
         for _ in range(0 if self.rows else WARM_UP):
@@ -240,7 +240,7 @@ class Sensor:
     def _correct(self, o, value):
         offsets, states = self.offsets[:, o], self.states[:, DELAY:, o]
         offsets *= MEMORY[o]
-        if np.isnan(value):
+        if not LOW[o] <= value <= HIGH[o]:
             self.streak[o] = 0
             return
         self.measured[:, o] = np.append(value, self.measured[:-1, o]) if self.count[o] else value
@@ -279,7 +279,7 @@ if nargin < 2
     known = nan(1, s.OUTPUTS);
 end
 u = reshape(double(u), 1, s.INPUTS);
-u(isnan(u)) = s.inputs(1, isnan(u));
+u(~isfinite(u)) = s.inputs(1, ~isfinite(u));
 if s.rows == 0
     s.inputs = repmat(u, size(s.inputs, 1), 1);
     for k = 1:s.WARM_UP
@@ -315,7 +315,7 @@ end
 
 function s = correct(s, o, value)
 s.offsets(o, :) = s.offsets(o, :) * s.rule(7, o);
-if isnan(value)
+if ~(value >= s.rule(2, o) && value <= s.rule(3, o))
     s.streak(o) = 0;
     return
 end

@@ -16,9 +16,11 @@ from manyfit.model.domain import Domain
 from manyfit.model.forecast import Forecast
 from manyfit.model.horizons import Horizons, disagreement
 from manyfit.model.model import Model
-from manyfit.model.narx import Narx
+from manyfit.model.narx import HIGH, LOW, Narx
 from manyfit.options import check_float
+from manyfit.words import listing
 
+_MOST_HELD = 10  # rows, for which a blank input may be taken to have kept its value
 _BEYOND = 0.25  # of an output's range, past which a prediction is outside the data
 
 
@@ -59,7 +61,8 @@ class DynamicModel(Model):
         return self.shaped(low), self.shaped(high)
 
     def outside_data(self, X: Any, *, y: Any = None, groups: Any = None) -> Bools:
-        """True where the inputs are unlike any training row, or the prediction is far past them."""
+        """True where the inputs are unlike any training row or have long been blank, or where the
+        prediction is far past the training rows."""
         records = self.records(X, y, groups)
         return self._outside(records, self._along(records).mean)
 
@@ -101,12 +104,34 @@ class DynamicModel(Model):
     def awaited(self, X: Any, y: Any = None, groups: Any = None) -> Forecast:
         return self._along(self.records(X, y, groups))
 
+    def mean(self, x: Floats) -> Floats:
+        return self.forecast(x).mean
+
     def forecast(self, x: Floats) -> Forecast:
+        if not self.function.comes_to_rest:
+            raise ValueError(
+                "This model has no steady state: like the level in a tank, an output keeps moving "
+                "for longer than its records last. See `step_response` for its rates."
+            )
         each = self.function.steady(x)
         width = self.horizons.at_rest(disagreement(each))
         return Forecast(
             self.function.joined(each), width, width, self.horizons.tails, self.function.bounds
         )
+
+    def set_aside_in_words(self) -> str:
+        if self.discounted is None or not self.discounted.any():
+            return ""
+        cells = [
+            f"{name} = {value:.6g} in row {row}"
+            for row, name, value, _ in self.set_aside.itertuples()
+        ]
+        return (
+            f'Set aside as spikes: {listing(cells)}. If they are real, fit with `outliers="keep"`.'
+        )
+
+    def _expected(self, x: Floats) -> Floats:
+        return np.full((len(x), len(self.schema.outputs)), np.nan)
 
     def unproven(self, x: Floats) -> list[str]:
         words = "The model comes to rest far past the outputs that were measured, or not at all"
@@ -121,6 +146,7 @@ class DynamicModel(Model):
         table = as_frame(X) if schema.from_table and hasattr(X, "columns") else None
         if table is not None:
             order = time_order(table, schema.run)[0]
+            schema.check_spacing(table)
             groups = (
                 runs_of(schema.select(table)[schema.run])
                 if schema.run and groups is None
@@ -144,6 +170,8 @@ class DynamicModel(Model):
                 f"y must have one row for each of the {len(u)} rows of inputs, and "
                 f"{len(schema.outputs)} columns, but has shape {known.shape}."
             )
+        # No process gets there, so such a value is a code or a fault.
+        known = np.where(known == np.clip(known, *self.function.rule[[LOW, HIGH]]), known, np.nan)
         group = None if groups is None else group_codes(groups, len(u))
         return Records.of(
             u, known, np.array([c.fill for c in schema.features], float), group, order
@@ -169,7 +197,7 @@ class DynamicModel(Model):
         )
 
     def _outside(self, records: Records, predicted: Floats) -> Bools:
-        far = self._is_beyond(predicted)
+        far = self._is_beyond(predicted) | records.as_listed(records.held > _MOST_HELD)
         return (
             far | self.domain.outside(records.as_listed(records.u)) if self.schema.inputs else far
         )

@@ -247,9 +247,12 @@ class Model:
         columns = {
             "output": np.array(self.schema.output_names, object)[output],
             "value": rows.y[at, output],
-            "expected": self.mean(rows.x[at])[np.arange(len(at)), output],
+            "expected": self._expected(rows.x[at])[np.arange(len(at)), output],
         }
         return pd.DataFrame(columns, pd.Index(rows.ids[listed], name="row"))
+
+    def _expected(self, x: Floats) -> Floats:
+        return self.mean(x)
 
     def set_aside_in_words(self) -> str:
         """Empty if nothing was."""

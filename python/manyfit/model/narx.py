@@ -56,6 +56,7 @@ class Narx:
     warm_up: int
     rule: Floats  # see `Course`
     bounds: Floats | None = None  # (2, outputs)
+    comes_to_rest: bool = True  # within the time that its records span
 
     @property
     def outputs(self) -> int:
@@ -94,6 +95,22 @@ class Narx:
     def joined(self, each: Floats) -> Floats:
         """The mean of the middle half of the members."""
         return within(_middle(np.sort(each, axis=0)), self.bounds)
+
+    def time_constant(self, u: Floats) -> float:
+        """The rows in which a small upset fades to 1/e, at these inputs and the usual outputs."""
+        first, onward, line = self.blocks
+        fed, x = (
+            self.lags * self.outputs,
+            np.r_[np.tile(self.rule[START], self.lags), np.tile(u, self.input_lags + 1), 1],
+        )
+        slopes = (
+            first[:, :fed] @ ((1 - np.tanh(x @ first) ** 2)[..., None] * onward) + line[:, :fed]
+        )
+        older = np.broadcast_to(
+            np.eye(fed, fed - self.outputs), (len(slopes), fed, fed - self.outputs)
+        )
+        radius = float(np.median(np.abs(np.linalg.eigvals(np.dstack([slopes, older]))).max(axis=1)))
+        return -1 / np.log(max(radius, 1e-9)) if radius < 1 else np.inf
 
     def predict(self, x: Floats, backend: Backend) -> Floats:
         return self.joined(self.steady(x))

@@ -109,5 +109,5 @@ def _checked(model: Model) -> Model:
     model = replace(model, function=function)
     if not backends.is_usable(model.backend):
         model = replace(model, backend="auto", n_jobs=None)
-    model.mean(np.zeros((1, features)))
+    model.function.predict(np.zeros((1, features)), backends.load(model.backend))
     return model

@@ -30,6 +30,8 @@ class Steps:
         the step; and the rows until the output has moved 5% of the way (`dead_time`), 63% of it
         (`rise_time`), and stays within 5% of its end (`settling_time`). All are blank for an output
         that does not settle.
+    warnings : list of str
+        Reasons not to believe them.
     base : Series
         The inputs before the step.
     """
@@ -37,6 +39,7 @@ class Steps:
     responses: pd.DataFrame
     gains: pd.DataFrame
     base: pd.Series
+    warnings: list[str]
 
 
 def step_response(
@@ -73,8 +76,14 @@ def step_response(
     )
     if not sizes or not np.isfinite([*start, *sizes.values()]).all() or not all(sizes.values()):
         raise ValueError("The base must be numbers, and each step a number other than 0.")
-    count = _ROWS if rows is None else check_int("rows", rows, 2, _MOST_ROWS)
-    changes = _changes(model, start, sizes, max(count, _ROWS))  # (rows, outputs, inputs)
+    slowest = model.function.time_constant(start) if model.function.comes_to_rest else 0
+    longest = (
+        int(np.clip(10 * slowest + 2 * model.function.input_lags, _ROWS, _MOST_ROWS))
+        if slowest < np.inf
+        else _ROWS
+    )
+    count = longest if rows is None else check_int("rows", rows, 2, _MOST_ROWS)
+    changes = _changes(model, start, sizes, max(count, longest))  # (rows, outputs, inputs)
     keys = pd.MultiIndex.from_product(
         [schema.output_names, [names[i] for i in sizes]], names=["output", "input"]
     )
@@ -84,9 +93,10 @@ def step_response(
     )
     gains = pd.DataFrame(map(_figures, curves.T, moves, strict=True), keys)
     if rows is None:
-        count = int(np.clip(1.3 * gains["settling_time"].fillna(_ROWS).max() + 3, 10, _ROWS))
+        count = int(np.clip(1.3 * gains["settling_time"].fillna(_ROWS).max() + 3, 10, longest))
     responses = pd.DataFrame(curves[:count], pd.RangeIndex(count, name="rows"), keys)
-    return Steps(responses, gains, schema.decode(start[None]).iloc[0].rename(None))
+    doubts = _feedback(model, changes, sizes)
+    return Steps(responses, gains, schema.decode(start[None]).iloc[0].rename(None), doubts)
 
 
 def _usual_steps(model: DynamicModel, start: Floats) -> dict[int, float]:
@@ -107,10 +117,35 @@ def _changes(model: DynamicModel, start: Floats, sizes: dict[int, float], rows: 
         u[k, 1:, i] += size
     y = np.full((u[..., 0].size, len(model.schema.outputs)), np.nan)
     records = Records.of(u.reshape(len(y), -1), y, start, np.arange(len(y)) // (rows + 1))
-    narx = replace(model.function, warm_up=_ROWS if model.function.warm_up else 0)
+    narx = replace(model.function, warm_up=rows * model.function.comes_to_rest)
     paths = narx.joined(narx.paths(records, backends.load(model.backend, model.n_jobs)))
     paths = paths.reshape(len(u), rows + 1, -1)[:, 1:]
     return np.asarray(np.moveaxis(paths[1:] - paths[0], 0, -1))
+
+
+def _feedback(model: DynamicModel, changes: Floats, sizes: dict[int, float]) -> list[str]:
+    """A process takes time to answer. A controller moves its valve at once and in every row, and a
+    model can then read the output off the valve."""
+    found, errors = [], model.held_out_scores["rmse"]
+    for k, (i, size) in enumerate(sizes.items()):
+        moves, at_once = np.abs(np.diff(model.training.x[:, i])), np.abs(changes[0, :, k])
+        is_instant = at_once > 0.8 * np.abs(changes[..., k]).max(axis=0)
+        for o in np.flatnonzero(is_instant & (at_once / abs(size) * np.median(moves) > errors)):
+            output, name = model.schema.output_names[o], model.schema.feature_names[i]
+            found.append(
+                f"{output} follows {name} within the same row. If a controller sets {name} from "
+                f"{output}, the model has learnt the controller: do not trust its steps or steady"
+                f" state."
+            )
+    return found
+
+
+def doubts_in_time(model: Any) -> list[str]:
+    """The `warnings` of a model's usual step responses, if it has any."""
+    has_steps = isinstance(model, DynamicModel) and any(
+        c.low != c.high and not c.levels for c in model.schema.inputs
+    )
+    return step_response(model).warnings if has_steps else []
 
 
 def _figures(change: Floats, step: float) -> dict[str, float]:
@@ -122,7 +157,8 @@ def _figures(change: Floats, step: float) -> dict[str, float]:
     is_off = np.abs(change - end) > _SETTLED * size
     if not is_off[len(change) // 2 :].any():
         begun, mostly = (
-            float((np.abs(change) >= share * size).argmax()) for share in (_BEGUN, _MOSTLY)
+            float((moved >= share * size).argmax())
+            for moved, share in ((np.abs(change), _BEGUN), (change * np.sign(end), _MOSTLY))
         )
         found = dict(
             zip(

@@ -15,6 +15,7 @@ _EFFORT_PER_ROW, _LEAST_EFFORT, _MOST_EFFORT = 5e7, 3e10, 1.5e11
 _LAGS, _INPUT_LAGS, _HIDDEN = (1, 2, 3, 5, 8), (1, 2, 4, 8, 16, 32, 64), (3, 8, 12)
 _LINEAR_EPOCHS, _EPOCHS = [2, 5, 12], [12, 10, 25]  # on each horizon
 _FINAL_EPOCHS, _MOST_FINAL_EPOCHS, _FINAL_EFFORT = 20, 70, 6e6  # The last is for each row.
+_FIRST_POLE = 0.85
 _REDUNDANCIES = (3, 25)
 _PER_FOLD, _FINALISTS = 4, 3
 _FAR_WORSE, _UNSTABLE = 1.0, 10.0  # in the log MSE
@@ -54,6 +55,10 @@ def search(bench: Bench, stated: Stated) -> Task[tuple[list[Trial], list[Trial]]
             [stated.hidden] if stated.hidden else sizes, _REDUNDANCIES
         )
     ]
+    if stated.hidden is None:  # So few values could not tell a network's worth from luck.
+        designs = [d for d in designs if _columns(bench, d) * (d.hidden + 1) < 1.5 * values]
+        if values < 2 * _FEWEST_VALUES or not designs:
+            return lines, lines
     designs = _affordable(bench, lines, list(dict.fromkeys(designs)), 0.6 * effort)
     trials = yield from _all(_bent(bench, lines, design, range(1)) for design in designs)
     best = list(dict.fromkeys(trial.design for trial in _ranked(trials)))[:_FINALISTS]
@@ -91,13 +96,17 @@ def _columns(bench: Bench, design: Design) -> int:
 
 
 def _line(bench: Bench, design: Design) -> Task[list[Trial]]:
-    starts = np.zeros((len(bench.folds), _columns(bench, design) * bench.records.y.shape[1]))
-    return bench.tried(design, starts, _LINEAR_EPOCHS)
+    outputs = bench.records.y.shape[1]
+    starts = np.zeros((len(bench.folds), _columns(bench, design), outputs))
+    if bench.is_dense:
+        return bench.tried(design, starts.reshape(len(starts), -1), _LINEAR_EPOCHS)
+    # A step ahead between sparse values is only a line drawn through them, which never decays.
+    starts[:, :outputs] = _FIRST_POLE * np.eye(outputs)
+    return bench.tried(design, starts.reshape(len(starts), -1), [0, 0, sum(_EPOCHS)])
 
 
 def _bent(bench: Bench, lines: list[Trial], design: Design, restarts: range) -> Task[list[Trial]]:
     own = [trial for trial in lines if trial.design[:2] == design[:2]]
-    # Between sparse measurements, a step ahead is only a line that was drawn through them.
     line, epochs = (own[0], _EPOCHS) if bench.is_dense else (own[-1], [0, 0, sum(_EPOCHS)])
     return bench.tried(design, bench.bent(design, line.weights, restarts), epochs)
 

@@ -48,8 +48,13 @@ def fit_records(
     members = yield from finished(bench, trials)
     unseen = [chosen(trials, k, sees_fold=False) for k in range(len(folds))]
     whole = _as_narx(bench, members, records)
-    if (start_error(whole, records, backend) > _RESTLESS * targets.scale).any():
-        whole = replace(whole, warm_up=0)  # A level that integrates has no rest to begin at.
+    if (start_error(whole, records) > _RESTLESS * targets.scale).any():
+        whole = replace(whole, warm_up=0)  # So slow a process is never near its rest.
+    slowest = whole.time_constant(records.u.mean(axis=0))
+    whole = replace(
+        whole,
+        comes_to_rest=bool(slowest < np.diff(records.first).max() * (1 + records.begin_alike)),
+    )
     # They share their lags, which decide when a measurement counts as dense.
     models = [
         replace(_as_narx(bench, own, records, whole.lags), warm_up=whole.warm_up) for own in unseen
@@ -57,7 +62,7 @@ def fit_records(
     stretches = Stretches(
         [Stretch.of(own, records, fold == k) for k, own in enumerate(models)], backend
     )
-    stretches = stretches.with_rule(rule := tuned_rule(stretches))
+    stretches = stretches.with_rule(rule := tuned_rule(stretches, records.is_dense))
     whole = replace(whole, rule=rule)
     near, free = np.full((2, *records.y.shape), np.nan)
     near[tried] = records.y[tried] - stretches.held_errors(Stretch.every)
@@ -105,12 +110,7 @@ def _as_narx(bench: Bench, members: list[Members], records: Records, least_lags:
     weights = np.vstack([bench.lagged(*d[:2]).raw(w, d.hidden, shape) for d, _, w in members])
     centre, spread = np.nanmean(records.y, axis=0), bench.targets.scale
     # Batches that all begin alike begin so again. Otherwise a record begins at rest.
-    begins = records.y[records.first[:-1]]
-    is_batch = (
-        len(begins) >= 3
-        and (~np.isnan(begins)).sum(axis=0).min() >= 2
-        and bool((np.nanstd(begins, axis=0) < spread / 2).all())
-    )
+    begins, is_batch = records.y[records.first[:-1]], records.begin_alike
     rule = np.zeros((7, len(centre)))
     rule[:3] = (
         np.nanmean(begins, axis=0) if is_batch else centre,

@@ -30,20 +30,21 @@ class Stretch(NamedTuple):
     model: Narx
     records: Records
     is_held: Bools  # per row
+    is_batch: bool  # Then a record's first value is all the start that it needs.
 
     @classmethod
     def of(cls, model: Narx, records: Records, held: Bools) -> Stretch:
         first = int(held.argmax())
         lead = min(records.time[first], _LEAD_IN + model.input_lags)
         kept = held | np.isin(np.arange(len(held)), range(first - lead, first))
-        return cls(model, records.take(kept), held[kept])
+        return cls(model, records.take(kept), held[kept], records.begin_alike)
 
     def errors(self, known: Pattern, backend: Backend, delay: int | None = None) -> Floats:
         """(rows, outputs). They are NaN until a record has had its first measurements, since how a
         record starts is another matter."""
         seen, delay = self.records.knowing(known(self)), delay or self.model.delay
         predicted = self.model.joined(self.model.paths(seen, backend, delay))
-        early = min(self.model.lags + delay, np.diff(seen.first).max() // 4)
+        early = min(self.model.lags + delay, np.diff(seen.first).max() // 4) * (not self.is_batch)
         counts = np.isfinite(seen.ages(delay)) & (self.is_held & (seen.time >= early))[:, None]
         return np.where(counts, self.records.y - predicted, np.nan)
 
@@ -70,7 +71,7 @@ class Stretch(NamedTuple):
         """Only those that lead in, or start a record."""
         records = self.records
         is_first = records.latest(records.measured, 1) < 0
-        is_early = (records.time < self.model.lags) | ~self.is_held
+        is_early = (records.time < self.model.lags * (not self.is_batch)) | ~self.is_held
         return np.asarray(records.measured & (is_first | is_early[:, None]))
 
 
@@ -94,7 +95,7 @@ class Stretches:
         return np.vstack([one.errors(known, self.backend)[one.is_held] for one in self.each])
 
 
-def tuned_rule(stretches: Stretches) -> Floats:
+def tuned_rule(stretches: Stretches, is_dense: bool) -> Floats:
     """The gains, per output, with the least held-out error."""
     rule = stretches.each[0].model.rule.copy()
 
@@ -109,6 +110,9 @@ def tuned_rule(stretches: Stretches) -> Floats:
         rule[lines] = np.array(options)[np.nan_to_num(losses, nan=np.inf).argmin(axis=0)].T
 
     settle([SPARSE_TRUST, MEMORY], [(0, 0.9), *product(_TRUSTS[1:], _MEMORIES)], [Stretch.thinned])
+    if not is_dense:  # Such a model has never been tried on the noise of successive values.
+        rule[GAIN], rule[DENSE_TRUST] = 0, rule[SPARSE_TRUST] / 2
+        return rule
     settle(
         [GAIN, DENSE_TRUST],
         list(product(_GAINS, _TRUSTS[:3] + _TRUSTS[4:])),
@@ -142,7 +146,11 @@ def horizons(stretches: Stretches, whole: Narx, records: Records) -> Horizons:
     usual = disagreement(whole.paths(blind, stretches.backend)).mean(axis=0)
     freedom = np.clip(units, 3, _MOST_FREEDOM).astype(float)
     opening = _opening(whole, records, stretches.backend)
-    return Horizons(np.r_[ages, 4 * ages[-1]], widths, opening, usual, freedom)
+    # Errors that still grow at the end, as under a drift, grow on as a random walk's do.
+    last = max(2 * ages[-1], np.mean([one.is_held.sum() for one in stretches.each]) / 2)
+    drifts = widths[0, -1] > widths[0, -3] * (last / ages[-2]) ** 0.25
+    widths = np.concatenate([widths, widths[:, -1:] * np.where(drifts, 3, 1)], axis=1)
+    return Horizons(np.r_[ages, last, 9 * last], widths, opening, usual, freedom)
 
 
 def _mse(errors: Floats) -> Floats:
@@ -158,20 +166,20 @@ def _width(errors: list[Floats]) -> Floats:
     )
 
 
-def start_error(model: Narx, records: Records, backend: Backend) -> Floats:
+def start_error(model: Narx, records: Records) -> Floats:
     """By how much a record usually begins off where the model begins it."""
     if not model.warm_up:
         error = np.sqrt(_mse(records.y[records.first[:-1]] - model.rule[START]))
         return np.asarray(np.fmin(error, np.nanstd(records.y, axis=0)))
     rows = np.flatnonzero(records.measured.any(axis=1))
     rows = rows[sample_rows(len(rows), 100)]
-    error = np.sqrt(_mse(records.y[rows] - model.predict(records.u[rows], backend)))
+    error = np.sqrt(_mse(records.y[rows] - model.joined(model.steady(records.u[rows]))))
     return np.where(np.isnan(error), np.nanstd(records.y, axis=0), error)
 
 
 def _opening(model: Narx, records: Records, backend: Backend) -> Floats:
     """How long the model remembers a start that is off by the usual error."""
-    spread = start_error(model, records, backend)
+    spread = start_error(model, records)
     u, blank = (
         np.tile(records.u.mean(axis=0), (_OPENING_ROWS, 1)),
         np.full((_OPENING_ROWS, model.outputs), np.nan),

@@ -21,7 +21,6 @@ from manyfit.model.narx import blocks_of
 WHOLE = 0  # the horizon of a simulation that runs through its record
 _SHORT = 10  # rows
 _NEAR_WEIGHT = 0.2  # of the error at the delay, beside the free simulation's
-_DENSE = 0.8  # of the measurements follow another directly
 _RUNAWAY = np.log(3)  # An error of so many times the variance has left the outputs' range.
 
 
@@ -61,8 +60,7 @@ class Bench:
         self.lagged = cache(
             lambda *lags: Lagged(self.records, self.rows, self.inputs, self.targets, *lags)
         )
-        gaps = self.records.ages(1)[self.records.measured & (self.records.ages(1) < np.inf)]
-        self.is_dense = bool(np.mean(gaps == 1) > _DENSE)
+        self.is_dense = self.records.is_dense
         # Without inputs a free simulation soon says nothing, so it is not asked for.
         self.simulates = bool(self.inputs.varies.any()) or not self.is_dense
         self.horizons = [1, _SHORT, WHOLE] if self.simulates else sorted({1, self.delay})

@@ -20,6 +20,7 @@ from manyfit.study.planning.limits import Limits
 from manyfit.study.planning.outlook import CASES, Outlook
 from manyfit.study.planning.results import likely_results
 from manyfit.study.planning.search import THOROUGH, Search
+from manyfit.study.steps import doubts_in_time
 from manyfit.words import listing, percent
 
 _RESERVE = (
@@ -180,6 +181,7 @@ class Problem:
             for name, text in verdicts
             if not text.startswith("Useful") or "do not trust" in text
         ]
+        found += doubts_in_time(self.model) if not found else []
         if results := likely_results(self.model, self.limits.region.span > 0):
             shares = listing([f"{name} ({percent(share)})" for name, share in results.items()])
             found.append(
