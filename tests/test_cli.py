@@ -143,7 +143,7 @@ def test_a_soft_sensor_uses_only_the_past():
     table = drifting()
     assert fit(table, "--lags", 5, "--delay", 3)["targets"][0]["r2"] > 0.8
     before = predictions(table)["y predicted"]
-    assert before.isna().tolist() == [True] * 7 + [False] * 393
+    assert before.notna().all()
     table.loc[201:, "u"], table.loc[198:, "y"] = 9, np.nan
     np.testing.assert_array_equal(predictions(table)["y predicted"][:201], before[:201])
     newest_first = drifting().assign(date=pd.date_range("2024", periods=400)[::-1])

@@ -268,3 +268,13 @@ def test_thirty_lab_values_give_a_sane_model(seed):
     model = mf.NetNarx(delay=5, random_state=0).fit(u, np.where(np.arange(1500) % 50, np.nan, y))
     np.testing.assert_allclose(mf.step_response(model).gains["gain"], [2, 1], atol=0.2)
     assert model.oof_rmse_ < 0.4
+
+
+def test_members_that_would_run_away_on_new_inputs_are_left_out():
+    rng = np.random.default_rng([0, 400])
+    u, y = np.repeat(rng.uniform(-1, 1, (201, 3)), 12, axis=0)[:2400], np.zeros(2400)
+    upset = lfilter([0.004], [1, -0.98], rng.normal(size=2400))
+    for t, (feed, heat, _) in enumerate(u[:-1]):
+        y[t + 1] = y[t] + 0.15 * ((1 + feed / 2) * (1 - y[t]) - np.exp(heat) * y[t])
+    y += upset + 0.005 * rng.normal(size=2400)
+    assert rmse(y, mf.NetNarx(random_state=0).fit(u[:400], y[:400]).predict(u)) < 0.05

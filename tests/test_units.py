@@ -164,10 +164,10 @@ def test_residuals_by_run_follow_the_file():
     assert held["run"].tolist() == (pd.factorize(unit)[0] + 1).tolist()
 
 
-@pytest.mark.parametrize("delay", [None, 1])
-def test_lags_stay_within_runs_that_are_named_once(delay):
+@pytest.mark.parametrize(("delay", "rows"), [(None, 60), (1, 72)])
+def test_lags_stay_within_runs_that_are_named_once(delay, rows):
     analysis = mf.analyze(CASES / "batches_named_once.csv", "y", group="batch", lags=2, delay=delay)
-    assert (analysis.facts()["rows_used"], analysis.judgements[0].independent) == (60, "6 runs")
+    assert (analysis.facts()["rows_used"], analysis.judgements[0].independent) == (rows, "6 runs")
 
 
 def test_lags_split_in_time_and_never_take_the_target():

@@ -39,9 +39,13 @@ def assess_in_time(fitted: TableModel, intake: Intake) -> tuple[list[Judgement],
     )
     doubts = doubts_in_time(model)
     low, high = (end[records.place[kept]] for end in model.awaited(table).interval(COVERAGE))
+    # Where each fold can hold whole records, those are the independent units.
+    by_record = len(records.first) > len(folds)
+    units = Units("runs") if by_record else Units(ordered=True)
+    run = records.record[kept] if by_record else np.arange(kept.sum())
     judgements = []
     for o, column in enumerate(model.schema.outputs):
-        own = {"row": intake.reading.rows[records.place[kept]], "run": np.arange(kept.sum())}
+        own = {"row": intake.reading.rows[records.place[kept]], "run": run}
         unseen = pd.DataFrame(
             own | {"observed": rows.y[:, o], "low": low[:, o], "high": high[:, o]}
         )
@@ -66,15 +70,14 @@ def assess_in_time(fitted: TableModel, intake: Intake) -> tuple[list[Judgement],
             name: _rmse(unseen["observed"], values[unseen.index, o])
             for name, values in free.items()
         }
-        found = judge(column, unseen, scored, Units(ordered=True), True, None)
+        found = judge(column, unseen, scored, units, True, None)
         found = _with_simulation(found, simulated) if model.schema.inputs else found
         own_doubts = (f" {text}" for text in doubts if text.startswith(f"{column.name} follows"))
         judgements.append(replace(found, verdict=found.verdict + "".join(own_doubts)))
     words = (
         "Each quarter of the time was predicted by models that never saw it, from values "
         f"{delay} row{'s' * (delay > 1)} old, and simulated with none. The last quarter alone "
-        f"gives "
-        "the error if it is the worst. The saved model was then trained on all."
+        "gives the error if it is the worst. The saved model was then trained on all."
     )
     return judgements, words
 

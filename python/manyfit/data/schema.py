@@ -33,8 +33,8 @@ def stale_in_words(stale: dict[str, Floats]) -> str:
     return (
         f"In {np.count_nonzero(held)} rows the latest value of {name} is missing, and this model "
         f"holds the one before, for up to {held.max():.0f} rows. Its intervals do not allow for "
-        f"that. "
-        "Fit it again with `delay=`, or as a NetNarx: such a model runs on its own predictions."
+        "that. Fit it again with `delay=`, or as a NetNarx: such a model runs on its own "
+        "predictions."
     )
 
 

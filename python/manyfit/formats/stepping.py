@@ -107,7 +107,7 @@ static void advance(int m, int back) {{
   double v[HIDDEN + COLUMNS], *x = v + HIDDEN;
   int i, j, k, n = FED;
   memcpy(x, s.states[m][back + 1], FED * sizeof *x);
-  for (k = INPUT_LAGS; k >= 0; --k)
+  for (k = INPUT_LAGS; k >= 0; k--)
     for (i = 0; i < INPUTS; ++i) x[n++] = s.inputs[back + k][i];
   x[n] = 1;
   for (j = 0; j < HIDDEN; ++j) {{
@@ -133,7 +133,7 @@ static void correct(int o, double value) {{
     s.streak[o] = 0;
     return;
   }}
-  for (k = LAGS - 1; k >= 0; --k) s.measured[k][o] = k && s.count[o] ? s.measured[k - 1][o] : value;
+  for (k = LAGS - 1; k >= 0; k--) s.measured[k][o] = k && s.count[o] ? s.measured[k - 1][o] : value;
   if (!s.count[o]) s.streak[o] = LAGS;
   s.count[o] += s.count[o] <= LAGS, s.streak[o] += s.streak[o] <= LAGS;
   dense = s.streak[o] > LAGS, starts = dense && s.count[o] <= LAGS;
@@ -153,7 +153,7 @@ void {name}_step(const double *u, const double *known, double *y) {{
   int i, k, m, o;
   for (i = 0; i < INPUTS; ++i) {{
     const double value = isfinite(u[i]) ? u[i] : s.rows ? s.inputs[0][i] : FILL[i];
-    for (k = INPUT_LAGS + DELAY - 1; k >= 0; --k) s.inputs[k][i] = k && s.rows ? s.inputs[k - 1][i]
+    for (k = INPUT_LAGS + DELAY - 1; k >= 0; k--) s.inputs[k][i] = k && s.rows ? s.inputs[k - 1][i]
     : value;
   }}
   for (m = 0; m < MEMBERS; ++m) {{
@@ -164,13 +164,13 @@ void {name}_step(const double *u, const double *known, double *y) {{
   }}
   for (o = 0; s.rows >= DELAY && o < OUTPUTS; ++o) correct(o, known[o]);
   for (m = 0; s.rows && m < MEMBERS; ++m)
-    for (k = s.rows >= DELAY ? DELAY - 1 : 0; k >= 0; --k) advance(m, k);
+    for (k = s.rows >= DELAY ? DELAY - 1 : 0; k >= 0; k--) advance(m, k);
   s.rows += s.rows < DELAY;
   for (o = 0; o < OUTPUTS; ++o) {{ /* the mean of the middle members */
     double ranked[MEMBERS], sum = 0;
     for (m = 0; m < MEMBERS; ++m) {{
       const double value = s.states[m][0][o] + pow(rule(MEMORY, o), DELAY) * s.offsets[m][o];
-      for (k = m; k && ranked[k - 1] > value; --k) ranked[k] = ranked[k - 1];
+      for (k = m; k && ranked[k - 1] > value; k--) ranked[k] = ranked[k - 1];
       ranked[k] = value;
     }}
     for (m = TRIMMED; m < MEMBERS - TRIMMED; ++m) sum += ranked[m];

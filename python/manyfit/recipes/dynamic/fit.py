@@ -1,6 +1,7 @@
 """From records to a dynamic model, with its errors on stretches that it did not see."""
 
 from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +10,12 @@ from manyfit.arrays import AnyArray, Floats
 from manyfit.backends import Backend
 from manyfit.data.records import Records
 from manyfit.data.splits import Folds
+from manyfit.data.streams import Purpose, uniforms
 from manyfit.engine.scaling import Columns
 from manyfit.engine.scheduler import Task
 from manyfit.engine.settings import Settings
 from manyfit.model.horizons import Horizons
-from manyfit.model.narx import Narx
+from manyfit.model.narx import START, Narx
 from manyfit.recipes.dynamic.choice import Members, Stated, chosen, finished, search
 from manyfit.recipes.dynamic.tracking import Stretch, Stretches, horizons, start_error, tuned_rule
 from manyfit.recipes.dynamic.trials import Bench
@@ -21,6 +23,7 @@ from manyfit.recipes.dynamic.trials import Bench
 _RESTLESS = 5.0  # standard deviations between the outputs and their steady states
 _FOLDS, _FEWEST_VALUES = 4, 12
 _TRIAL_ROWS, _TRIAL_VALUES, _MOST_TRIAL_ROWS = 4000, 1000, 40_000
+_SHAKEN_ROWS, _SHAKES = 500, 6
 _WARM_UP, _REACH = 200, 100.0  # rows; standard deviations, past which a state has run away
 
 
@@ -45,8 +48,8 @@ def fit_records(
     folds = Folds(fold[tried] == np.arange(fold.max() + 1)[:, None])
     bench = Bench(records, tried, folds, inputs, targets, settings, delay, seed)
     _, trials = yield from search(bench, stated)
-    members = yield from finished(bench, trials)
-    unseen = [chosen(trials, k, sees_fold=False) for k in range(len(folds))]
+    members = _steadfast(bench, (yield from finished(bench, trials)), backend)
+    unseen = [_steadfast(bench, chosen(trials, k, False), backend) for k in range(len(folds))]
     whole = _as_narx(bench, members, records)
     if (start_error(whole, records) > _RESTLESS * targets.scale).any():
         whole = replace(whole, warm_up=0)  # So slow a process is never near its rest.
@@ -85,8 +88,7 @@ def _folds(records: Records) -> AnyArray:
     if counts.min() < _FEWEST_VALUES:
         raise ValueError(
             f"A dynamic model needs {_FEWEST_VALUES} values of each output beyond the first of "
-            f"each "
-            f"record, but output {counts.argmin()} has {counts.min()}."
+            f"each record, but output {counts.argmin()} has {counts.min()}."
         )
     # Stretches have equal shares of the rarest output's values, and whole records if they can.
     progress = records.measured[:, counts.argmin()].cumsum() - 0.5
@@ -102,6 +104,21 @@ def _folds(records: Records) -> AnyArray:
     if len(records) > 1.25 * most:
         fold[np.arange(len(records)) - np.r_[0, cuts][fold] >= most / _FOLDS] = -1
     return fold
+
+
+def _steadfast(bench: Bench, members: list[Members], backend: Backend) -> list[Members]:
+    """Without those that run away when the same inputs come in other combinations. Where nearly all
+    do, as for the level in a tank, that is the process."""
+    u, outputs = bench.records.u, bench.records.y.shape[1]
+    begins = (len(u) * uniforms(0, Purpose.STARTS, range(_SHAKES), u.shape[1] + 1)).astype(int)
+    rows = (begins[:, None, 1:] + np.arange(_SHAKEN_ROWS)[:, None]) % len(u)
+    shaken = np.take_along_axis(u, np.vstack(list(rows)), axis=0)
+    record = np.arange(len(shaken)) // _SHAKEN_ROWS
+    blind = Records.of(shaken, np.full((len(shaken), outputs), np.nan), u[0], record)
+    narx = _as_narx(bench, members, bench.records)
+    reach = np.abs(narx.paths(blind, backend) - narx.rule[START]) / bench.targets.scale
+    stays = (reach < _REACH / 4).all(axis=(1, 2))
+    return list(compress(members, stays)) if stays.mean() > 0.25 else members
 
 
 def _as_narx(bench: Bench, members: list[Members], records: Records, least_lags: int = 1) -> Narx:

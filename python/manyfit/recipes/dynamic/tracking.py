@@ -127,9 +127,8 @@ def horizons(stretches: Stretches, whole: Narx, records: Records) -> Horizons:
     widths = np.full((2, len(ages) + 1, whole.outputs), np.nan)
     for a, age in enumerate(ages.astype(int).tolist()):
         each = stretches.errors(Stretch.thinned, age)
-        for errors, one in zip(
-            each, stretches.each, strict=True
-        ):  # Most have an older measurement.
+        # Most rows have an older measurement.
+        for errors, one in zip(each, stretches.each, strict=True):
             errors[one.records.knowing(one.thinned()).ages(age) >= age + max(1, age / 2)] = np.nan
         widths[0, a] = _width(each)
         if age <= delay + _OUTAGE / 2:  # Later, how it began hardly matters.
@@ -140,17 +139,20 @@ def horizons(stretches: Stretches, whole: Narx, records: Records) -> Horizons:
     for a in range(len(ages) - 1, -1, -1):
         widths[:, a] = np.where(np.isnan(widths[:, a]), widths[:, a + 1], widths[:, a])
     widths = np.maximum(np.maximum.accumulate(widths, axis=1), 1e-150)
-    errors = stretches.held_errors(Stretch.every)
-    units = [independent(own[~np.isnan(own)], None, True).max(initial=0) + 1 for own in errors.T]
     blind = records.knowing(np.zeros(records.y.shape, bool)).take(np.arange(len(records)) < 2000)
     usual = disagreement(whole.paths(blind, stretches.backend)).mean(axis=0)
-    freedom = np.clip(units, 3, _MOST_FREEDOM).astype(float)
+    freedom = _freedom(stretches.held_errors(Stretch.every))
     opening = _opening(whole, records, stretches.backend)
     # Errors that still grow at the end, as under a drift, grow on as a random walk's do.
     last = max(2 * ages[-1], np.mean([one.is_held.sum() for one in stretches.each]) / 2)
     drifts = widths[0, -1] > widths[0, -3] * (last / ages[-2]) ** 0.25
     widths = np.concatenate([widths, widths[:, -1:] * np.where(drifts, 3, 1)], axis=1)
     return Horizons(np.r_[ages, last, 9 * last], widths, opening, usual, freedom)
+
+
+def _freedom(errors: Floats) -> Floats:
+    units = [independent(own[~np.isnan(own)], None, True).max(initial=0) + 1 for own in errors.T]
+    return np.clip(units, 3, _MOST_FREEDOM).astype(float)
 
 
 def _mse(errors: Floats) -> Floats:
@@ -160,10 +162,7 @@ def _mse(errors: Floats) -> Floats:
 
 def _width(errors: list[Floats]) -> Floats:
     """Errors come in spells, and the next may be as bad as the worst so far."""
-    pooled = _mse(np.vstack(errors))
-    return np.asarray(
-        np.sqrt((pooled + np.fmax(pooled, np.fmax.reduce(list(map(_mse, errors))))) / 2)
-    )
+    return np.asarray(np.sqrt(np.fmax.reduce([_mse(np.vstack(errors)), *map(_mse, errors)])))
 
 
 def start_error(model: Narx, records: Records) -> Floats:
