@@ -22,6 +22,7 @@ from .formats.loading import load_model as load_model
 from .model.dynamic import DynamicModel as DynamicModel
 from .model.model import Model as Model
 from .model.network import Network as Network
+from .recipes.compact import compact as compact
 from .recipes.prune import prune as prune
 from .study.drift import check as check
 from .study.effects import effect_curves as effect_curves

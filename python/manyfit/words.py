@@ -1,5 +1,6 @@
 """Lists and lines of text for people to read."""
 
+import math
 import textwrap
 from collections.abc import Sequence
 from typing import Any
@@ -48,3 +49,17 @@ def tabulated(frame: Any, index: bool = True, digits: int = 5) -> str:
         )
 
     return str(frame.map(cell).to_string(index=index))
+
+
+def decimals(error: float) -> int:
+    """The decimal places that show this error to two digits."""
+    return 1 - math.floor(math.log10(error)) if 0 < error < math.inf else 4
+
+
+def rounded(value: float, error: float) -> str:
+    """With no more digits than its error gives meaning to. NaN is blank."""
+    places = decimals(error)
+    if not math.isfinite(value) or not -6 < places < 8:
+        digits = max(2, decimals(error) - decimals(abs(value)) + 2)
+        return "" if value != value else f"{value:.{min(digits, 15)}g}"
+    return f"{round(value, places) + 0.0:.{max(places, 0)}f}"

@@ -23,7 +23,7 @@ from manyfit.analysis.intake import Intake, oldest_first, table_of, tables_of, t
 from manyfit.analysis.physics import bounds_of, directions_of
 from manyfit.analysis.result import Analysis, Caller
 from manyfit.analysis.structure import Rows, Structure
-from manyfit.analysis.verdict import Judgement
+from manyfit.analysis.verdict import MODEL, Judgement
 from manyfit.arrays import AnyArray
 from manyfit.data.columns import Missing, missing_codes
 from manyfit.data.names import find_column
@@ -354,6 +354,7 @@ def _judged(
         fitted.model_,
         rows=replace(fitted.model_.training, ids=intake.reading.rows[fitted.used_]),
         verdicts={each.target: each.verdict for each in judgements},
+        errors=tuple(each.rmse[MODEL] for each in judgements),
         source=" ".join(map(files.sha256, paths)) or None,
     )
     return Analysis(fitted, intake, structure, judgements, split, caller, paths)

@@ -49,7 +49,7 @@ def predict(
         fitted.check_not_its_data(out)
     reading = read_cases(file, fitted.schema, measured=not fitted.rests_in_its_rows, **given)
     table, found = reading.table, fitted.predict_table(reading.table, coverage)
-    for note in (*reading.notes, *found.attrs["notes"]):
+    for note in (*fitted.refusals, *reading.notes, *found.attrs["notes"]):
         printing.echo(printing.as_flags(note), err=True)
     outside = "not known" if fitted.rows is None else found["outside_data"].sum()
     noted = (found["note"] != "").sum()
@@ -103,19 +103,30 @@ def check(
 @click.command()
 @click.argument("model", metavar="DIR", type=options.MODEL)
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@click.option("--compact", is_flag=True, help="One small network that mimics the model.")
+@click.option("--max-weights", type=click.IntRange(1), metavar="N", help="Of that network.")
+@click.option("--coverage", type=float, metavar="SHARE", help="Add intervals, such as 0.9.")
+@click.option("--encoded", is_flag=True, help="Take a 0 or 1 for each level, and no gaps.")
 @options.force
-def export(model: Path, file: Path, force: bool) -> None:
+def export(
+    model: Path, file: Path, compact: bool, max_weights: int | None, force: bool, **given: Any
+) -> None:
     """Write the model for another program: .xlsx, .c, .py, .m, .onnx or .txt.
 
     DIR is a result folder, a saved model, or a .mat file with a trained network.
 
     \b
-    Example:
+    Examples:
       manyfit export model calculator.xlsx
+      manyfit export model plant.c --compact --coverage 0.9
     """
     import manyfit
     from manyfit import files
 
     files.check_free(file, force, model)
-    manyfit.export(manyfit.load_model(model), file)
+    fitted = manyfit.load_model(model)
+    if compact or max_weights:
+        fitted = manyfit.compact(fitted, max_weights)
+        printing.labelled(("Compact", f"{name}: {text}") for name, text in fitted.verdicts.items())
+    manyfit.export(fitted, file, **given)
     printing.echo(f"Wrote {file}")

@@ -180,7 +180,11 @@ def _to_fractions(values: Floats, signed: Bools) -> bool:
     return True
 
 
+def numbers_among(texts: Collection[str]) -> list[float]:
+    return [float(t.replace(",", ".")) for t in texts if _PLAIN.fullmatch(t.replace(",", "."))]
+
+
 def without_codes(values: Floats, codes: Collection[str]) -> Floats:
     """With a gap for each of these codes that is a number."""
-    numbers = [float(c.replace(",", ".")) for c in codes if _PLAIN.fullmatch(c.replace(",", "."))]
+    numbers = numbers_among(codes)
     return np.where(np.isin(values, numbers), np.nan, values) if numbers else values

@@ -295,7 +295,8 @@ def on_backend(model: Model, net: NetRegressor) -> Model:
 def holding[Net: NetRegressor](net: Net, fit: Fit, names: Schema, trained_on: str) -> Net:
     """Gives an estimator the results of a fit. It waits for none that it may never need."""
     calibrator = fit.calibration or Once(partial(calibrate, fit, bool(net.verbose)))
-    more = {"calibrator": calibrator, "discounted": fit.discounted, "origin": fit}
+    more: dict[str, Any] = {"calibrator": calibrator, "discounted": fit.discounted, "origin": fit}
+    more["directions"] = fit.settings.monotonic_cst
     net.model_ = Once(
         partial(
             Model.of, names, fit.ensemble, fit.data, backend=net.backend, n_jobs=net.n_jobs, **more

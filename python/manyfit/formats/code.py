@@ -1,201 +1,144 @@
-"""A program as C, Python or MATLAB source, or as equations. Users' text goes only into comments."""
+"""A model as C, Python or MATLAB source, from the templates beside this file.
+
+Users' text goes in only through `comment` and the filters that write a literal.
+"""
 
 import re
+import sys
 import textwrap
 from collections.abc import Iterable
+from functools import cache
+from typing import Any
 
+import jinja2
 import numpy as np
 
-from manyfit.arrays import Floats
-from manyfit.formats.activations import FORMULAS, MEANINGS
+from manyfit.formats.activations import FORMULAS
+from manyfit.formats.ports import Ports
+from manyfit.model.dynamic import DynamicModel
+from manyfit.model.narx import trimmed
 from manyfit.model.program import Program
 
-_TITLE = "A model trained by manyfit. Inputs and outputs are in raw units."
-
-
-def wrapped(values: Floats, joint: str = "\n") -> str:
-    lines = textwrap.wrap(", ".join(map(repr, values.ravel().tolist())), 92, break_on_hyphens=False)
-    return joint.join(f"    {line}" for line in lines)
-
-
-def comment(mark: str, lines: Iterable[str]) -> str:
-    return "\n".join(f"{mark} {line}".rstrip() for line in lines)
-
-
-def _tables(program: Program) -> tuple[Floats, Floats]:
-    """A row per step (source, inputs, at, units, activation), and all weights, each bias last."""
-    codes = list(FORMULAS)
-    steps = [
-        (s.source, len(s.reads), s.at, len(s.writes), codes.index(s.activation))
-        for s in program.steps
-    ]
-    blocks = [np.vstack([step.weights, step.bias]).ravel() for step in program.steps]
-    return np.array(steps), np.concatenate(blocks)
-
-
-def c_name(stem: str) -> str:
-    return re.sub(r"^(?![A-Za-z])", "model_", re.sub(r"[^A-Za-z0-9]", "_", stem))
-
-
-def to_c(program: Program, stem: str) -> str:
-    name = f"{c_name(stem)}_predict"
-    steps, weights = _tables(program)
-    rows = ",\n".join(f"    {{{', '.join(map(str, step))}}}" for step in steps)
-    inputs, outputs = len(program.inputs), len(program.outputs)
-    cases = "\n".join(f"    case {k}: return {f.c};" for k, f in enumerate(FORMULAS.values()) if k)
-    return f"""/*
-{comment(" *", [_TITLE, "", *program.legend("x[{}]", "y[{}]")])}
- */
-#include <math.h>
-
-void {name}(const double x[{inputs}], double y[{outputs}]);
-
-/* Each step fills `units` values from `inputs` earlier ones. */
-static const struct {{ long source, inputs, at, units, activation; }} steps[{len(steps)}] = {{
-{rows}
-}};
-
-/* Per step, an inputs x units matrix by rows, then the biases. */
-static const double weights[{len(weights)}] = {{
-{wrapped(weights)}
-}};
-
-static double activate(long kind, double z) {{
-  switch (kind) {{
-{cases}
-    default: return z;
-  }}
-}}
-
-void {name}(const double x[{inputs}], double y[{outputs}]) {{
-  double v[{program.size}] = {{0}};
-  const double *w = weights;
-  long s, i, j;
-  for (i = 0; i < {inputs}; ++i) v[i] = x[i];
-  for (s = 0; s < {len(steps)}; ++s) {{
-    const long inputs = steps[s].inputs, units = steps[s].units;
-    for (j = 0; j < units; ++j) {{
-      double z = w[inputs * units + j];
-      for (i = 0; i < inputs; ++i) z += v[steps[s].source + i] * w[i * units + j];
-      v[steps[s].at + j] = activate(steps[s].activation, z);
-    }}
-    w += (inputs + 1) * units;
-  }}
-  for (j = 0; j < {outputs}; ++j) y[j] = v[{program.result.start} + j];
-}}
+_NAN = {".c": "NAN", ".py": "np.nan", ".m": "NaN"}
+_MATLAB_WORDS = """
+    break case catch classdef continue do else elseif end for function global if otherwise parfor
+    persistent return spmd switch try until while
+    all any cell char disp find isempty length log max mean min ndims numel ones plot size sum zeros
 """
 
 
-def to_python(program: Program, stem: str) -> str:
-    steps, weights = _tables(program)
-    inputs, result = len(program.inputs), program.result
-    picked = result.start if len(result) == 1 else f"{result.start}:{result.stop}"
-    shape = "len(X)" if len(result) == 1 else f"(len(X), {len(result)})"
-    return f'''{comment("#", [_TITLE, "", *program.legend("X[:, {}]", "output {}")])}
-import numpy as np
-
-INPUTS = {[q.name for q in program.inputs]!a}
-OUTPUTS = {[q.name for q in program.outputs]!a}
-ACTIVATIONS = [{", ".join(f"lambda z: {f.python}" for f in FORMULAS.values())}]
-
-# Each step (source, inputs, at, units, activation) fills `units` values from `inputs` earlier ones.
-STEPS = np.reshape([
-{wrapped(steps)}
-], (-1, 5))
-
-# Per step, an inputs x units matrix by rows, then the biases.
-WEIGHTS = np.array([
-{wrapped(weights)}
-])
+def to_code(program: Program, ports: Ports, stem: str, suffix: str) -> str:
+    used = [name for name in FORMULAS if name in {step.activation for step in program.steps}]
+    return _rendered(
+        "predict",
+        stem,
+        suffix,
+        ports=ports,
+        size=program.size,
+        steps=[(len(s.reads), s.at, len(s.bias), used.index(s.activation)) for s in program.steps],
+        reads=np.concatenate([step.reads for step in program.steps]),
+        weights=np.concatenate([step.block.ravel() for step in program.steps]),
+        results=np.concatenate(program.results),
+        formulas=[FORMULAS[name] for name in used],
+    )
 
 
-def predict(X):
-    """X has a row per case. A table with named columns is matched by name."""
-    if set(INPUTS) <= set(getattr(X, "columns", [])):
-        X = X[INPUTS]
-    X = np.atleast_2d(np.asarray(X, dtype=float))
-    if X.ndim != 2 or X.shape[1] != {inputs}:
-        raise ValueError(f"X must have shape (rows, {inputs}), not {{X.shape}}.")
-    y = np.empty({shape})
-    for row in range(0, len(X), 1024):
-        v, first = np.pad(X[row : row + 1024], ((0, 0), (0, {program.size - inputs}))), 0
-        for source, inputs, at, units, activation in STEPS:
-            w = WEIGHTS[first : first + (inputs + 1) * units].reshape(-1, units)
-            z = v[:, source : source + inputs] @ w[:-1] + w[-1]
-            v[:, at : at + units] = ACTIVATIONS[activation](z)
-            first += w.size
-        y[row : row + 1024] = v[:, {picked}]
-    return y
-'''
+def to_step_function(model: DynamicModel, ports: Ports, stem: str, suffix: str) -> str:
+    """It follows the rule of `Course`. It holds `lags + delay` states and `input_lags + delay` rows
+    of inputs, the latest first, and simulates the rows since the last known one anew at each call.
+    """
+    narx, horizons = model.function, model.horizons
+    bounds = np.tile([[-np.inf], [np.inf]], narx.outputs) if narx.bounds is None else narx.bounds
+    factors = horizons.tails.factors(np.array([ports.coverage]))
+    sizes = {
+        "LAGS": narx.lags,
+        "INPUT_LAGS": narx.input_lags,
+        "HIDDEN": narx.hidden,
+        "MEMBERS": len(narx.weights),
+        "TRIMMED": trimmed(len(narx.weights)),
+        "DELAY": narx.delay,
+        "WARM_UP": narx.warm_up,
+        "AGES": len(horizons.ages),
+        "EARLY": len(horizons.opening),
+    }
+    return _rendered(
+        "step",
+        stem,
+        suffix,
+        ports=ports,
+        sizes=sizes,
+        usual=[*(column.fill for column in model.schema.features), 0.0],
+        rule=np.vstack(
+            [narx.rule, np.clip(bounds, -1e300, 1e300), horizons.usual_variance, factors]
+        ),
+        weights=narx.weights,
+        log_ages=np.log(horizons.ages),
+        widths=horizons.widths,
+        opening=horizons.opening,
+    )
 
 
-def check_matlab_name(stem: str) -> None:
+def _rendered(kind: str, stem: str, suffix: str, **values: Any) -> str:
+    name = re.sub(r"^(?![A-Za-z])", "model_", re.sub(r"[^A-Za-z0-9]", "_", stem))
+    text = _templates(suffix).get_template(f"{kind}{suffix}.jinja").render(values, name=name)
+    if suffix == ".m":
+        _check_matlab_name(stem, text)
+    if suffix == ".py" and stem in {"numpy", *sys.stdlib_module_names}:
+        raise ValueError(f"{stem}.py would hide Python's own module {stem}. Choose another name.")
+    return text
+
+
+def _check_matlab_name(stem: str, text: str) -> None:
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,62}", stem):
         raise ValueError(
             f"MATLAB calls a function by its file's name, and {stem!r} is no valid one. "
             "Use a letter, then letters, digits or underscores."
         )
+    body = re.sub(r"%.*|(?<![\w.)])'[^']*'", "", text.partition("\n")[2])
+    is_called = re.search(rf"(?<![\w.]){stem}\b", body) and not re.search(
+        rf"(?<![\w.]){stem}\b(, \w+)*\]? = |function .*\(.*\b{stem}\b", body
+    )
+    if is_called or stem in _MATLAB_WORDS.split():
+        raise ValueError(f"{stem}.m would hide MATLAB's own {stem}. Choose another name.")
 
 
-def to_matlab(program: Program, stem: str) -> str:
-    check_matlab_name(stem)
-    steps, weights = _tables(program)
-    inputs, result, joint = len(program.inputs), program.result, " ...\n"
-    handles = ", ".join(f"@(z) {formulas.matlab}" for formulas in FORMULAS.values())
-    return f"""function y = {stem}(X)
-{comment("%", [_TITLE, "X has a row per case.", "", *program.legend("X(:, {})", "y(:, {})", 1)])}
+def _comment(lines: Iterable[str], mark: str) -> str:
+    """Printable ASCII that can end or continue no comment, and declare no encoding."""
 
-% Each step (source, inputs, at, units, activation) fills `units` values from `inputs` earlier ones.
-steps = reshape([ ...
-{wrapped(steps, joint)}], 5, []);
+    def escaped(found: re.Match[str]) -> str:
+        return f"\\u{ord(found[0]):04x}"
 
-% Per step, an inputs x units matrix by rows, then the biases.
-weights = [ ...
-{wrapped(weights, joint)}];
-
-activations = {{{handles}}};
-if size(X, 2) ~= {inputs}
-    error('X must have {inputs} columns, not %d.', size(X, 2));
-end
-v = [double(X), zeros(size(X, 1), {program.size - inputs})];
-first = 0;
-for step = steps
-    w = reshape(weights(first + (1:(step(2) + 1) * step(4))), step(4), []).';
-    z = [v(:, step(1) + (1:step(2))), ones(size(X, 1), 1)] * w;
-    v(:, step(3) + (1:step(4))) = activations{{step(5) + 1}}(z);
-    first = first + numel(w);
-end
-y = v(:, {result.start + 1}:{result.stop});
-end
-"""
+    unsafe = r"[^ -~]|(?<=/)\*|\*(?=/)|(?<=\?)\?|(?<=coding)[:=]|^[{}]"
+    safe = (re.sub(unsafe, escaped, line) for line in lines)
+    parts = (p for line in safe for p in textwrap.wrap(line, 96, subsequent_indent="  ") or [""])
+    return "\n".join(f"{mark} {part}".rstrip(" \\") for part in parts)
 
 
-def to_equations(program: Program, stem: str) -> str:
-    inputs = len(program.inputs)
-    names = {i: f"x{i + 1}" for i in range(inputs)}
-    names |= {i: f"y{o}" for o, i in enumerate(program.result, 1)}
-    named = (("x", program.inputs), ("y", program.outputs))
-    lines = [_TITLE, ""]
-    for letter, part in named:
-        for i, (name, unit, limits, note) in enumerate(part, 1):
-            words = [
-                name,
-                unit and f"in {unit}",
-                limits and "({:.6g} to {:.6g})".format(*limits),
-                note,
-            ]
-            lines.append(f"{letter}{i}: " + " ".join(" ".join(w for w in words if w).split()))
-    lines += ["", MEANINGS, ""]
-    hidden = 0
-    for step in program.steps:
-        for at, weights, bias in zip(
-            step.writes, step.weights.T.tolist(), step.bias.tolist(), strict=True
-        ):
-            if at not in names:
-                names[at] = f"h{(hidden := hidden + 1)}"
-            pairs = zip(weights, step.reads, strict=True)
-            z = repr(bias) + "".join(f" {'+-'[w < 0]} {abs(w)!r}*{names[i]}" for w, i in pairs if w)
-            lines.append(
-                f"{names[at]} = {z if step.activation == 'identity' else f'{step.activation}({z})'}"
-            )
-    return "\n".join(lines) + "\n"
+def _c_text(text: str) -> str:
+    escaped = re.sub(rb'[^ -~]|["?\\]', lambda found: b"\\%03o" % found[0][0], text.encode())
+    return f'"{escaped.decode()}"'
+
+
+def _matlab_text(text: str) -> str:
+    if text.isascii() and text.isprintable() and "'" not in text:
+        return f"'{text}'"
+    return f"native2unicode(uint8({list(text.encode())}), 'UTF-8')"
+
+
+@cache
+def _templates(suffix: str) -> jinja2.Environment:
+    def numbers(values: Any) -> str:
+        text = ", ".join(map(repr, np.ravel(values).tolist())).replace("nan", _NAN[suffix])
+        lines = re.findall(r"\S.{0,91}(?:,|$)", text)
+        return (" ...\n" if suffix == ".m" else "\n").join(f"    {line}" for line in lines)
+
+    found = jinja2.Environment(
+        loader=jinja2.PackageLoader("manyfit.formats"),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    literal = {".c": _c_text, ".py": ascii, ".m": _matlab_text}[suffix]
+    found.filters |= {"numbers": numbers, "comment": _comment, "literal": literal}
+    return found

@@ -104,8 +104,25 @@ def _processing(port: Any) -> tuple[Ints, Floats, Floats]:
             keep = _numbers(settings.keep).astype(np.int64) - 1
             kept, gain, shift = kept[keep], gain[keep], shift[keep]
             continue
+        if name == "fixunknowns":  # It adds a row for each input that had gaps.
+            has_gaps = np.size(getattr(settings, "unknown", ()))
+            _require(not has_gaps, "fixunknowns has marked gaps in its inputs")
+            continue
         _require(name in ("mapminmax", "mapstd"), f"it uses the processing function {name}")
-        factor = _numbers(settings.gain)
-        level = _numbers(settings.ymin if name == "mapminmax" else settings.ymean)
-        gain, shift = gain * factor, (shift - _numbers(settings.xoffset)) * factor + level
+        origin, factor, level = _line(name, settings)
+        gain, shift = gain * factor, (shift - origin) * factor + level
     return kept, gain, shift
+
+
+def _line(name: str, settings: Any) -> tuple[Floats, Floats, Floats]:
+    """processed = (raw - origin) * factor + level. Older files hold only the data's own figures."""
+    level = _numbers(settings.ymin if name == "mapminmax" else settings.ymean)
+    if hasattr(settings, "gain"):
+        return _numbers(settings.xoffset), _numbers(settings.gain), level
+    if name == "mapminmax":
+        origin = _numbers(settings.xmin)
+        before, after = _numbers(settings.xmax) - origin, _numbers(settings.ymax) - level
+    else:
+        origin, before, after = map(_numbers, (settings.xmean, settings.xstd, settings.ystd))
+    _require(before.all(), f"its {name} meets a constant row")
+    return origin, after / before, level

@@ -58,6 +58,36 @@ class Domain:
         nearest = np.max([view.distance(x) for view in self._views], axis=0)
         return np.column_stack([past, self._from_centre(x) / self._radius, nearest / self._edge])
 
+    @property
+    def ball(self) -> tuple[Floats, Floats]:
+        """A row is outside if |(row - centre) * scale| is over 1."""
+        return self._centre, self._per_deviation / self._radius
+
+    @property
+    def box(self) -> Floats:
+        """(2, features): the ranges, with their margins."""
+        return np.array([self._low - self._margin, self._high + self._margin])
+
+    @property
+    def views(self) -> list[tuple[Ints, Floats, Floats]]:
+        """Each is (columns, matrix, points). A row is outside if, in any of them,
+        (row - centre)[columns] @ matrix is further than 1 from every point."""
+        found = []
+        for view in self._views:
+            matrix, own = view.matrix / self._edge, view.columns
+            found.append(
+                (own, matrix, np.unique((self._x - self._centre)[:, own], axis=0) @ matrix)
+            )
+        return found
+
+    @cached_property
+    def never_together(self) -> Floats:
+        """(features, features): 1 for two levels that no training row has together."""
+        found = np.zeros((self._x.shape[1],) * 2)
+        own = np.concatenate([np.zeros(0, int), *self._schema.flags.values()])
+        found[np.ix_(own, own)] = self._x[:, own].T @ self._x[:, own] == 0
+        return found
+
     def nearest(self, x: Floats, count: int) -> Ints:
         """The closest training rows to one row, closest first."""
         whole = self._views[0] if len(self._views) == 1 else _View(self._x, np.arange(len(x)))
@@ -68,18 +98,11 @@ class Domain:
         found = [""] * len(x)
         if len(self._views) > 1:
             names, held = self._schema.feature_names, np.nan_to_num(x)
-            clashes = (held @ self._never_together) * held
+            clashes = (held @ self.never_together) * held
             for row in np.flatnonzero(clashes.any(axis=1)):
                 first = int(clashes[row].argmax())
-                second = int((self._never_together[first] * held[row]).argmax())
+                second = int((self.never_together[first] * held[row]).argmax())
                 found[row] = f"{names[first]} was never tried with {names[second]}"
-        return found
-
-    @cached_property
-    def _never_together(self) -> Floats:
-        own = np.concatenate(list(self._schema.flags.values()))
-        found = np.zeros((self._x.shape[1],) * 2)
-        found[np.ix_(own, own)] = self._x[:, own].T @ self._x[:, own] == 0
         return found
 
     def _from_centre(self, x: Floats) -> Floats:
@@ -91,7 +114,7 @@ class _View:
     """Mahalanobis distances in some columns, so that breaking a correlation counts as far."""
 
     def __init__(self, x: Floats, columns: Ints) -> None:
-        own, self._columns = x[:, columns], columns
+        own, self.columns = x[:, columns], columns
         (rows, inputs), span = own.shape, np.ptp(own, axis=0)
         self._low, self._unit = own.min(axis=0), np.where(span > 0, span, np.inf)
         centred = (own - own.mean(axis=0)) / self._unit
@@ -103,6 +126,10 @@ class _View:
         self._whiten = axes.T / deviation[:, None] / np.sqrt(variances + floor)
         self._points = self._place(x)
         self._distinct = Neighbours(self._points[np.unique(own, axis=0, return_index=True)[1]])
+
+    @property
+    def matrix(self) -> Floats:
+        return np.asarray(self._whiten / self._unit[:, None])
 
     def distance(self, x: Floats) -> Floats:
         return self._distinct.nearest(self._place(x))
@@ -124,5 +151,5 @@ class _View:
         return found
 
     def _place(self, x: Floats) -> Floats:
-        scaled = (x[:, self._columns] - self._low) / self._unit
+        scaled = (x[:, self.columns] - self._low) / self._unit
         return np.asarray(np.clip(scaled, -1e9, 1e9) @ self._whiten)

@@ -36,6 +36,7 @@ class Horizons:
             )
         )
         is_dense = np.take_along_axis(streak, latest, axis=0) > lags
+        is_dense &= latest >= 0
         found = np.empty(ages.shape)
         for o, own in enumerate(np.log(ages).T):
             sparse, dense = (np.interp(own, np.log(self.ages), w[:, o]) for w in self.widths)

@@ -28,6 +28,8 @@ from manyfit.model.network import Network
 from manyfit.options import check_float
 from manyfit.words import listing
 
+REFUSAL = "Do not use"
+
 
 class SetAsideWarning(UserWarning):
     """A fit took some values for gross errors."""
@@ -82,6 +84,8 @@ class Model:
     discounted: Bools | None = None  # (rows, outputs): gross errors, which did not train
     verdicts: Mapping[str, str] = field(default_factory=dict)
     source: str | None = None
+    errors: tuple[float, ...] | None = None  # per output: the RMSE that its verdict rests on
+    directions: tuple[int, ...] | None = None  # per feature, from `monotonic_cst`
     backend: str = "auto"
     n_jobs: int | None = None
     origin: Any = None  # The record of the training, for `replay` and `prune`. It is not saved.
@@ -146,9 +150,8 @@ class Model:
             pairs = zip(notes, self.unproven(x), strict=True)
             notes = ["; ".join(filter(None, pair)) for pair in pairs]
         found = pd.DataFrame(columns | {"note": notes}, prepared.table.index)
-        found.attrs["notes"] = prepared.notes + (
-            [stale_in_words(prepared.stale)] if prepared.stale else []
-        )
+        stale = [stale_in_words(prepared.stale)] if prepared.stale else []
+        found.attrs["notes"] = prepared.notes + stale
         return found
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -194,10 +197,10 @@ class Model:
         if calibration.committee:
             variance = calibration.committee.spread(x, backend)[1]
         widths = calibration.widths(x, middle, variance)
-        return Forecast(middle, *widths, self._tails, self.ensemble.bounds)
+        return Forecast(middle, *widths, self.tails, self.ensemble.bounds)
 
     @cached_property
-    def _tails(self) -> Tails:
+    def tails(self) -> Tails:
         return Tails(partial(self.calibration.factors, self.training))
 
     def settled(self) -> Model:
@@ -224,6 +227,18 @@ class Model:
     def held_out_scores(self) -> dict[str, Floats]:
         """Out of fold, per output. Discounted values count too: such slips will happen again."""
         return self.calibration.scores(self.training.y)
+
+    @property
+    def rmse(self) -> Floats:
+        """Per output, on unseen rows: the verdict's, or else out of fold. NaN if it has neither."""
+        if self.errors is None and self.has_intervals:
+            return self.last_stage.held_out_scores["rmse"]
+        return np.array(self.errors or [np.nan] * len(self.schema.outputs))
+
+    @property
+    def refusals(self) -> list[str]:
+        """The verdicts of "Do not use", which go wherever the model does."""
+        return [f"{k}: {text}" for k, text in self.verdicts.items() if text.startswith(REFUSAL)]
 
     @property
     def split(self) -> str:

@@ -1,167 +1,182 @@
-"""A model's computation, described once for every export format to render.
+"""A model's arithmetic, described once for every export format to render.
 
-All values lie in one vector. The inputs come first, and each step fills a stretch of it from an
-earlier stretch: v[at : at + units] = activation(v[source : source + inputs] @ weights + bias).
+All values lie in one vector. The features come first, and each step fills a stretch of it from
+earlier values: v[at : at + units] = activation(v[reads] @ weights + bias).
 """
 
-import json
-from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from manyfit.arrays import Floats
+from manyfit.arrays import Floats, Ints
 from manyfit.backends.activations import ACTIVATIONS
-from manyfit.data.columns import Column
-from manyfit.model.ensemble import Ensemble
 from manyfit.model.functions import Chain
 from manyfit.model.model import Model
+from manyfit.model.network import Network
+from manyfit.model.noise import Noise
+
+_FUNCTIONS = {name: each.value for name, each in ACTIVATIONS.items()}
+_FUNCTIONS |= {"exp": np.exp, "sqrt": np.sqrt}
 
 
 class Step(NamedTuple):
-    source: int
+    reads: Ints
     at: int
-    weights: Floats  # (inputs, units)
+    weights: Floats  # (reads, units)
     bias: Floats
     activation: str
 
     @property
-    def reads(self) -> range:
-        return range(self.source, self.source + len(self.weights))
+    def writes(self) -> Ints:
+        return self.at + np.arange(len(self.bias))
 
     @property
-    def writes(self) -> range:
-        return range(self.at, self.at + len(self.bias))
-
-
-class Quantity(NamedTuple):
-    name: str
-    unit: str = ""
-    limits: tuple[float, float] | None = None  # of the training rows
-    note: str = ""
-
-    def __str__(self) -> str:
-        """One line of printable ASCII that can end no comment in C, Python or MATLAB."""
-        text = json.dumps(self.name) + (f" in {json.dumps(self.unit)}" if self.unit else "")
-        text += f", trained on {self.limits[0]:.6g} to {self.limits[1]:.6g}" if self.limits else ""
-        text += f": {json.dumps(self.note)}" if self.note else ""
-        return text.replace("*", r"\u002a").replace("?", r"\u003f").replace("\x7f", r"\u007f")
+    def block(self) -> Floats:
+        return np.vstack([self.weights, self.bias])
 
 
 @dataclass
 class Program:
-    inputs: list[Quantity]
-    outputs: list[Quantity]
-    examples: Floats  # rows of inputs, for self-tests
+    size: int
     steps: list[Step] = field(default_factory=list)
-    size: int = 0
+    # The places of the predictions and, if it has intervals, of their low ends and their high ends
+    results: list[Ints] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, model: Model, coverage: float | None = None) -> Program:
+        program = cls(len(model.schema.features))
+        program.results = _compiled(program, model, np.arange(program.size), coverage)
+        return program
 
     @property
-    def result(self) -> range:
-        return self.steps[-1].writes
+    def n_weights(self) -> int:
+        return sum(step.weights.size + step.bias.size for step in self.steps)
 
-    def legend(self, x: str, y: str, first: int = 0) -> list[str]:
-        """Lines that name the inputs and outputs. `x` and `y` are formats for their numbers."""
-        named = ((x, self.inputs), (y, self.outputs))
-        return [f"{f.format(i)} = {q}" for f, part in named for i, q in enumerate(part, first)]
+    @property
+    def is_chain(self) -> bool:
+        """Whether each step reads the one before, as the layers of one network do."""
+        return all(np.array_equal(a.writes, b.reads) for a, b in pairwise(self.steps))
 
     def evaluate(self, x: Floats) -> Floats:
         """Every value, (rows, size)."""
         v = np.pad(x, ((0, 0), (0, self.size - x.shape[1])))
         for step in self.steps:
             z = v[:, step.reads] @ step.weights + step.bias
-            v[:, step.writes] = ACTIVATIONS[step.activation].value(z)
+            v[:, step.writes] = _FUNCTIONS[step.activation](z)
         return v
 
-    def reserve(self, count: int) -> int:
-        self.size += count
-        return self.size - count
+    def reserve(self, rows: int, count: int) -> Ints:
+        """Places side by side, which a spreadsheet can then read as one range."""
+        self.size += rows * count
+        return np.arange(self.size - rows * count, self.size).reshape(rows, count)
 
-    def add_ensemble(self, ensemble: Ensemble, pick: Floats, at: int | None) -> None:
-        """The networks see v[: len(pick)] @ pick. Their joint output goes to `at`, or the end."""
-        if ensemble.bounds is None:
-            return self._add_networks(ensemble, pick, at)
-        # y + relu(low - y) - relu(y - high), which is y to the last bit between the bounds
-        side, output = np.nonzero(np.isfinite(ensemble.bounds))
-        each, sign = np.eye(ensemble.bounds.shape[1]), 2.0 * side - 1
-        self._add_networks(ensemble, pick, None)
-        y, excess = self.steps[-1].at, each[:, output] * sign
-        limits = -sign * ensemble.bounds[side, output]
-        self.steps.append(Step(y, self.reserve(len(side)), excess, limits, "relu"))
-        at = self.reserve(len(each)) if at is None else at
-        self.steps.append(Step(y, at, np.vstack([each, -excess.T]), 0 * each[0], "identity"))
+    def add(
+        self,
+        reads: Ints,
+        weights: Floats,
+        bias: Floats | float = 0.0,
+        activation: str = "identity",
+        to: Ints | None = None,
+    ) -> Ints:
+        """Returns the places that the step fills."""
+        to = self.reserve(1, weights.shape[1])[0] if to is None else to
+        self.steps.append(Step(reads, int(to[0]), weights, bias + np.zeros(len(to)), activation))
+        return to
 
-    def _add_networks(self, ensemble: Ensemble, pick: Floats, at: int | None) -> None:
-        networks, shares = list(ensemble), ensemble.network_shares
-        outputs, only = shares.shape[1], networks[0]
-        is_plain = (
-            len(networks) == 1 and (only.output_scale == 1).all() and not only.output_offset.any()
+
+def _compiled(program: Program, model: Model, x: Ints, coverage: float | None) -> list[Ints]:
+    if isinstance(chain := model.function, Chain):
+        (inner,) = _compiled(program, chain.first, x[list(chain.drivers)], None)
+        return _compiled(program, chain.second, np.r_[x, inner][list(chain.reads)], coverage)
+    ensemble, bounds = model.ensemble, model.ensemble.bounds
+    each = _networks(program, list(ensemble), x)
+    mean = middle = _mean(program, each, ensemble.network_shares, bounds)
+    if coverage is None:
+        return [mean]
+    calibration, eye = model.calibration, np.eye(len(mean))
+    if calibration.committee:
+        ensemble = calibration.committee
+        each = _networks(program, list(ensemble), x)
+        middle = _mean(program, each, ensemble.network_shares, ensemble.bounds)
+    # As in `Calibration`: width^2 = (floor * the noise's size)^2 + the networks' variance
+    squares = program.reserve(len(each) if len(each) > 1 else 0, len(mean))
+    for own, to in zip(each, squares, strict=False):
+        pair = np.r_[_within(program, own, ensemble.bounds), middle]
+        program.add(pair, np.vstack([eye, -eye]), 0.0, "square", to)
+    parts = program.reserve(1 + bool(len(squares)), len(mean))
+    if len(squares):
+        shares, usual = _diagonals(ensemble.network_shares), calibration.usual_variance
+        program.add(squares.ravel(), shares, -usual, "relu", parts[1])
+    for o, floor in enumerate(np.nan_to_num(calibration.floor, nan=1)):
+        noise = calibration.noise[o] if calibration.noise else None
+        _squared_noise(program, noise, floor, np.r_[x, mean[o]], parts[0, [o]])
+    width = program.add(parts.ravel(), _diagonals(np.ones(parts.shape)), 0.0, "sqrt")
+    factors = np.minimum(model.tails.factors(np.array([coverage]))[0], 1e150)
+    lean = np.exp([noise.skew for noise in calibration.noise] or [0.0])
+    ends = (
+        program.add(np.r_[mean, width], np.vstack([eye, eye * reach]))
+        for reach in (-factors / lean, factors * lean)
+    )
+    return [mean, *(_within(program, end, bounds) for end in ends)]
+
+
+def _diagonals(factors: Floats) -> Floats:
+    """The weights that sum rows of values, each output by itself."""
+    return np.vstack([np.diag(row) for row in factors])
+
+
+def _networks(program: Program, networks: list[Network], x: Ints) -> Ints:
+    """The places of each one's outputs, in raw units."""
+    ends = program.reserve(len(networks), networks[0].sizes[-1])
+    for network, to in zip(networks, ends, strict=True):
+        layers = list(zip(network.coefs, network.intercepts, network.activations, strict=True))
+        scale, offset, reads = network.output_scale, network.output_offset, x
+        weights, bias = layers.pop()[:2] if layers[-1][2] == "identity" else (np.eye(len(to)), 0)
+        for layer in layers:
+            reads = program.add(reads, *layer)
+        program.add(reads, weights * scale, bias * scale + offset, to=to)
+    return ends
+
+
+def _mean(program: Program, each: Ints, shares: Floats, bounds: Floats | None) -> Ints:
+    is_alone = shares.shape[0] == 1 and (shares == 1).all()
+    mean = each[0] if is_alone else program.add(each.ravel(), _diagonals(shares))
+    return _within(program, mean, bounds)
+
+
+def _within(program: Program, y: Ints, bounds: Floats | None) -> Ints:
+    """relu(y) - relu(-y) + relu(low - y) - relu(y - high) is y to the last bit between the bounds,
+    and is two plain layers. At a bound of 0, two of its terms cancel."""
+    if bounds is None:
+        return y
+    terms = [
+        (o, slope, shift, sign)
+        for o, (low, high) in enumerate(bounds.T.tolist())
+        for slope, shift, sign, is_needed in (
+            (1, 0, 1, high != 0),
+            (-1, 0, -1, low != 0),
+            (-1, low, 1, -np.inf < low != 0),
+            (1, -high, -1, np.inf > high != 0),
         )
-        ends = None if is_plain else self.reserve(shares.size)
-        for k, network in enumerate(networks):
-            reads, coefs = 0, [pick @ network.coefs[0], *network.coefs[1:]]
-            for l, layer in enumerate(
-                zip(coefs, network.intercepts, network.activations, strict=True)
-            ):
-                to = None if l < len(coefs) - 1 else at if ends is None else ends + k * outputs
-                self.steps.append(
-                    Step(reads, self.reserve(len(layer[1])) if to is None else to, *layer)
-                )
-                reads = self.steps[-1].at
-        if ends is not None:
-            pairs = list(zip(shares, networks, strict=True))
-            weights = np.vstack([np.diag(share * network.output_scale) for share, network in pairs])
-            bias = np.sum([share * network.output_offset for share, network in pairs], axis=0)
-            at = self.reserve(outputs) if at is None else at
-            self.steps.append(Step(ends, at, weights, bias, "identity"))
-
-
-def quantities(columns: Sequence[Column]) -> list[Quantity]:
-    return [
-        Quantity(c.name, c.unit, None if c.low is None or c.high is None else (c.low, c.high))
-        for c in columns
+        if is_needed
     ]
+    output, slope, shift, sign = np.array(terms, float).T
+    own = np.eye(len(y))[:, output.astype(int)]
+    return program.add(program.add(y, own * slope, shift, "relu"), (own * sign).T)
 
 
-def _need(column: Column) -> str:
-    """An export does not prepare a table, so it says what each feature must be given."""
-    if column.levels:
-        return f"1 if {column.source} is {column.levels[0]}, else 0"
-    if column.lag:
-        return f"{column.source} as known {column.lag} rows earlier in the same run"
-    return f"for a gap, use {column.fill!r}"
-
-
-def _examples(model: Model) -> Floats:
-    """A typical row and one to each side of it. None is taken from the training rows."""
-    features = model.schema.features
-    if model.rows is None:
-        return np.outer([0, 1, -1], np.ones(len(features)))
-    mean = (x := model.rows.x).mean(axis=0)
-    rows = mean + np.array([[0], [0.6], [-0.4]]) * x.std(axis=0)
-    for i, column in enumerate(features):
-        if column.levels:
-            flags = model.schema.positions(column.source)
-            rows[:, i] = i == flags[mean[flags].argmax()]
-        elif column.kind == "two-valued":
-            rows[:, i] = np.quantile(x[:, i], 0.5, method="lower")
-        elif column.kind == "whole":
-            rows[:, i] = rows[:, i].round()
-    return np.asarray(rows.clip(x.min(axis=0), x.max(axis=0)))
-
-
-def program_of(model: Model) -> Program:
-    schema = model.schema
-    inputs, count = quantities(schema.features), len(schema.features)
-    if schema.from_table:
-        inputs = [q._replace(note=_need(c)) for q, c in zip(inputs, schema.features, strict=True)]
-    program = Program(inputs, quantities(schema.outputs), _examples(model), size=count)
-    if not isinstance(chain := model.function, Chain):
-        program.add_ensemble(model.ensemble, np.eye(count), None)
-        return program
-    # The first stage writes just after the inputs, so that the second reads one stretch.
-    inner = program.reserve(1)
-    program.add_ensemble(chain.first.ensemble, np.eye(count)[:, chain.drivers], inner)
-    program.add_ensemble(chain.second.ensemble, np.eye(count + 1)[:, chain.reads], None)
-    return program
+def _squared_noise(
+    program: Program, noise: Noise | None, floor: float, columns: Ints, to: Ints
+) -> None:
+    """Each curve falls back from its last height, by the share of each rise that is still ahead."""
+    level, ahead, weights = np.log(floor), columns[-1:], np.zeros((1, 1))
+    if noise and noise.columns:
+        curve, k = np.nonzero(np.diff(noise.knots) > 0)
+        gaps, rises = np.diff(noise.knots)[curve, k], np.diff(noise.heights)[curve, k]
+        own = np.eye(len(noise.columns))[:, curve] / gaps
+        done = program.add(columns[list(noise.columns)], own, -noise.knots[curve, k] / gaps, "relu")
+        ahead, weights = program.add(done, -np.eye(len(done)), 1.0, "relu"), -rises[:, None]
+        level += noise.heights[:, -1].sum()
+    program.add(ahead, 2 * weights, 2 * level, "exp", to)

@@ -112,7 +112,9 @@ def prune(model: Any, *, step: float = 0.05, tolerance: float = 0.02) -> Pruning
     calibrator = Once(partial(calibrate, fit, False, finish=partial(_pruned, rule=rule)))
     # The verdicts were on the unpruned network.
     ensemble = Ensemble.of(Stack.of(networks[best]), fit.settings.bounds)
-    pruned = replace(whole, function=ensemble, calibrator=calibrator, verdicts={}, origin=None)
+    pruned = replace(
+        whole, function=ensemble, calibrator=calibrator, verdicts={}, errors=None, origin=None
+    )
     return Pruning(networks[best], best, steps, networks, pruned)
 
 
