@@ -1,6 +1,7 @@
 """Lists and lines of text for people to read."""
 
 import math
+import re
 import textwrap
 from collections.abc import Sequence
 from typing import Any
@@ -63,3 +64,28 @@ def rounded(value: float, error: float) -> str:
         digits = max(2, decimals(error) - decimals(abs(value)) + 2)
         return "" if value != value else f"{value:.{min(digits, 15)}g}"
     return f"{round(value, places) + 0.0:.{max(places, 0)}f}"
+
+
+def short(value: float, digits: int = 3) -> str:
+    """To so many significant digits, but 12345 and not 1.23e+04."""
+    return f"{value:.0f}" if 10**digits - 1 <= abs(value) < 1e9 else f"{value:.{digits}g}"
+
+
+def harmless(text: str) -> str:
+    """A file's text may hold control characters, which a terminal would obey."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", text)
+
+
+def _as_text(value: object) -> object:
+    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+    value = harmless(value) if isinstance(value, str) else value
+    return f"'{value}" if is_formula else value
+
+
+def inert(table: Any) -> Any:
+    """For CSV: an apostrophe keeps a spreadsheet from running text that looks like a formula."""
+    table = table.rename(columns=_as_text)
+    for i, dtype in enumerate(table.dtypes):
+        if dtype.kind not in "biufM":
+            table.isetitem(i, table.iloc[:, i].map(_as_text))
+    return table

@@ -9,6 +9,17 @@ from manyfit import files
 from manyfit.engine.checkpoint import EarlierSplitError, UnusableError, is_checkpoint
 
 RESULTS = ("model.json", "report.html", "runs.csv")
+PAPER = tuple(  # Only a sweep has these.
+    f"paper/{name}"
+    for name in (
+        *(
+            f"{name}.{kind}"
+            for name in ("architectures", "training", "parity")
+            for kind in ("png", "svg")
+        ),
+        *("architectures.csv", "weights.csv", "equations.txt"),
+    )
+)
 CHECKPOINT = "checkpoint.sqlite"
 
 
@@ -21,6 +32,8 @@ def claimed(folder: Path | None, force: bool, *data: object) -> Iterator[None]:
         for path in [folder / name for name in RESULTS] if folder else []:
             files.check_free(path, force, *own)
             files.check_writable(path)
+        for path in [folder / name for name in PAPER] if folder else []:
+            files.check_free(path, force, *own)
         yield
 
 

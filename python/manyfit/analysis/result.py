@@ -3,24 +3,30 @@
 import html
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from operator import methodcaller
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from manyfit import __version__, files
-from manyfit.analysis.folder import claimed
+from manyfit.analysis.folder import PAPER, claimed
 from manyfit.analysis.intake import Intake
 from manyfit.analysis.structure import Structure
-from manyfit.analysis.summary import lines, notes_on, ranking
+from manyfit.analysis.summary import as_text, lines, notes_on, ranking, score_table
 from manyfit.analysis.verdict import COVERAGE, MODEL, Judgement
 from manyfit.estimators.saved import saved_text
 from manyfit.estimators.sweep import NetSweep
 from manyfit.estimators.table import TableModel
 from manyfit.model.model import Model
-from manyfit.words import labelled
+
+if TYPE_CHECKING:
+    from manyfit.analysis.report.paper import Paper
+    from manyfit.study.planning.optimum import Optimum
 
 
 class Caller(NamedTuple):
@@ -129,38 +135,64 @@ class Analysis:
             "version": __version__,
         }
 
-    def report(self) -> str:
-        """The page that `save` writes as report.html."""
-        from manyfit.analysis.page import render  # Matplotlib is slow to import.
+    def report(self, settings: Optimum | None = None) -> str:
+        """The page that `save` writes as report.html, with any `settings` from `optimize`."""
+        return self._page(self._paper(), settings)
 
-        return render(self)
+    def _paper(self) -> Paper | None:
+        from manyfit.analysis.report.paper import Paper  # Matplotlib is slow to import.
 
-    def save(self, folder: str | os.PathLike[str], force: bool = False) -> None:
-        """Write model.json, runs.csv and report.html. Only `force` replaces an earlier result."""
+        trained = self.estimator.estimator_
+        return Paper.of(trained, self.model) if isinstance(trained, NetSweep) else None
+
+    def _page(self, paper: Paper | None, settings: Optimum | None) -> str:
+        from manyfit.analysis.report.page import render
+
+        if settings is None:
+            return render(self, paper)
+        from manyfit.analysis.report.settings import with_settings
+
+        if settings.problem.model.function is not self.model.function:
+            raise ValueError("Those settings were found with another model.")
+        return with_settings(render(self, paper), settings, self.caller.reword)
+
+    def save(
+        self, folder: str | os.PathLike[str], force: bool = False, settings: Optimum | None = None
+    ) -> None:
+        """Write model.json, runs.csv and report.html, and for a sweep the folder `paper`. Only
+        `force` replaces an earlier result. `settings` from `optimize` go into the report."""
         with claimed(folder := Path(folder), force, *self.paths):
-            self.write(folder)
+            self.write(folder, settings)
 
-    def write(self, folder: Path) -> None:
+    def write(self, folder: Path, settings: Optimum | None = None) -> None:
         """For a caller that has `claimed` the folder. All files change, or none."""
-        report, model, runs = (
-            self.report(),
-            saved_text(self.estimator),
-            self.estimator.estimator_.runs_,
-        )
-        files.write_all(
-            {
-                folder / "model.json": lambda file: file.write(model.encode()),
-                folder / "report.html": lambda file: file.write(report.encode()),
-                folder / "runs.csv": lambda file: runs.to_csv(file, index=False),
-            }
-        )
+        paper, runs = self._paper(), self.estimator.estimator_.runs_
+        contents = {
+            "model.json": saved_text(self.estimator).encode(),
+            "report.html": self._page(paper, settings).encode(),
+        }
+        if paper:
+            contents |= {f"paper/{name}": each for name, each in paper.files().items()}
+            (folder / "paper").mkdir(exist_ok=True)
+        writers: dict[Path, Any] = {
+            folder / name: methodcaller("write", each) for name, each in contents.items()
+        }
+        writers[folder / "runs.csv"] = partial(runs.to_csv, index=False)
+        files.write_all(writers)
+        for name in set(PAPER) - set(contents):  # They were of the model that is now gone.
+            (folder / name).unlink(missing_ok=True)
+        with suppress(OSError):
+            (folder / "paper").rmdir()
 
     def __repr__(self) -> str:
-        return "\n".join(labelled(*line) for line in lines(self.facts()))
+        return as_text(self.facts())
 
     def _repr_html_(self) -> str:
         rows = (
             f'<tr><th>{heading}</th><td style="text-align: left">{html.escape(text)}</td></tr>'
             for heading, text in lines(self.facts())
         )
-        return f"<table>{''.join(rows)}</table>"
+        scores = score_table(self.facts())
+        return (
+            "" if scores is None else scores.to_html(index=False)
+        ) + f"<table>{''.join(rows)}</table>"

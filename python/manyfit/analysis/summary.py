@@ -1,18 +1,21 @@
 """An analysis in words, for the screen, for JSON and for the report."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.model_selection import ParameterGrid
 
 from manyfit.analysis.intake import Intake
 from manyfit.analysis.physics import notes_on_physics
-from manyfit.analysis.verdict import MODEL
+from manyfit.analysis.verdict import LAST, LINEAR, MEAN, MODEL, QUADRATIC
 from manyfit.estimators.sweep import NetSweep
 from manyfit.estimators.table import TableModel
-from manyfit.words import listing, rows_in_words
+from manyfit.words import labelled, listing, rounded, rows_in_words, tabulated
 
 _LIKELY = 0.05
+_RIVALS = {LINEAR: "Linear", QUADRATIC: "Quadratic", MEAN: "Mean", LAST: "Last value"}
 
 
 def notes_on(fitted: TableModel, intake: Intake) -> list[str]:
@@ -74,26 +77,66 @@ def ranking(sweep: NetSweep) -> list[dict[str, Any]]:
     return list(table.assign(bic=summary["bic"]).to_dict("records"))
 
 
-def lines(facts: dict[str, Any]) -> list[tuple[str, str]]:
-    """(heading, text) for all but the ranking."""
-    found = [("Verdict", f"{each['target']}: {each['verdict']}") for each in facts["targets"]]
+def score_table(facts: dict[str, Any]) -> pd.DataFrame | None:
+    """Several outputs side by side, as text."""
+    rows = []
     for target in facts["targets"]:
-        name, unit = target["target"], f" {target['unit']}".rstrip()
-        label = f"{name}: " if len(facts["targets"]) > 1 else ""
-        rivals = "; ".join(f"{m} {e:.4g}" for m, e in target["rmse"].items() if m != MODEL)
-        low, high = target["rmse_range"]
-        error = (
-            f"{label}{target['rmse'][MODEL]:.4g}{unit}, likely between {low:.3g} and {high:.3g} "
-        )
-        error += f"(RMSE on unseen rows, from {target['independent']}; R² {target['r2']:.3f})"
-        width = f"{label}typically ±{target['half_width']:.3g}{unit} "
-        width += f"for {facts['coverage']:.0%} of new rows"
+        error, unit = target["rmse"][MODEL], target["unit"]
+        shown = partial(rounded, error=error / 3)
+        row = {"Output": target["target"] + f" ({unit})" * (unit not in target["target"])}
+        row |= {"R²": f"{target['r2']:.3f}", "Error": shown(error)}
+        row["Likely"] = " to ".join(map(shown, target["rmse_range"]))
+        row["Interval"] = f"±{shown(target['half_width'])}"
         if target["covered"] is not None:
-            width += f"; it held {target['covered']:.0%} of the test rows"
-        found += [("Error", error), ("Rivals", label + rivals), ("Interval", width)]
-        if simulated := target["simulated"]:
-            errors = "; ".join(f"{name} {error:.4g}" for name, error in simulated.items())
-            found.append(("Simulated", f"{label}{errors} (RMSE with no measurements)"))
+            row["Held"] = f"{target['covered']:.0%}"
+        row |= {_RIVALS[name]: shown(e) for name, e in target["rmse"].items() if name != MODEL}
+        if target["simulated"]:
+            row["Simulated"] = shown(target["simulated"][MODEL])
+            row["Linear, simulated"] = shown(target["simulated"][LINEAR])
+        rows.append(row)
+    return pd.DataFrame(rows).fillna("") if len(rows) > 1 else None
+
+
+def as_text(facts: dict[str, Any]) -> str:
+    """For the screen: all but the ranking."""
+    found = [labelled(*line) for line in lines(facts)]
+    if (scores := score_table(facts)) is not None:
+        found.insert(len(scores), f"\n{tabulated(scores, index=False)}\n")
+    return "\n".join(found)
+
+
+def _errors(target: dict[str, Any], coverage: float) -> list[tuple[str, str]]:
+    """Of the only output."""
+    unit, shown = f" {target['unit']}".rstrip(), partial(rounded, error=target["rmse"][MODEL] / 3)
+    rivals = "; ".join(f"{m} {shown(e)}" for m, e in target["rmse"].items() if m != MODEL)
+    low, high = map(shown, target["rmse_range"])
+    error = f"{shown(target['rmse'][MODEL])}{unit}, likely between {low} and {high} "
+    error += f"(RMSE on unseen rows, from {target['independent']}; R² {target['r2']:.3f})"
+    width = f"typically ±{shown(target['half_width'])}{unit} for {coverage:.0%} of new rows"
+    if target["covered"] is not None:
+        width += f"; it held {target['covered']:.0%} of the test rows"
+    found = [("Error", error), ("Rivals", rivals), ("Interval", width)]
+    if simulated := target["simulated"]:
+        errors = "; ".join(f"{name} {shown(error)}" for name, error in simulated.items())
+        found.append(("Simulated", f"{errors} (RMSE with no measurements)"))
+    return found
+
+
+def lines(facts: dict[str, Any]) -> list[tuple[str, str]]:
+    """(heading, text) for all but the ranking and the `score_table`."""
+    targets = facts["targets"]
+    found = [("Verdict", f"{each['target']}: {each['verdict']}") for each in targets]
+    if len(targets) == 1:
+        found += _errors(targets[0], facts["coverage"])
+    else:
+        evidence = listing(list(dict.fromkeys(each["independent"] for each in targets)))
+        words = (
+            f"RMSEs on unseen rows, from {evidence}: this model's, the range in which it likely "
+            f"lies, and the rivals'. The interval holds {facts['coverage']:.0%} of new rows."
+        )
+        found.append(("Errors", words))
+    for target in targets:
+        unit, label = f" {target['unit']}".rstrip(), f"{target['target']}: " * (len(targets) > 1)
         if test := target["lack_of_fit"]:
             words = "more than" if test["p"] < _LIKELY else "no more than"
             found.append(

@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from manyfit import __version__
+from manyfit import __version__, words
 from manyfit.cli import printing
 from manyfit.cli.info import info
 from manyfit.cli.planning import optimize, suggest
@@ -39,7 +39,7 @@ class _Commands(click.Group):
                 raise  # click ends quietly
             except (ValueError, OSError, MemoryError, ImportError) as error:
                 raise click.ClickException(
-                    printing.harmless(printing.as_flags(str(error))) or "Out of memory."
+                    words.harmless(printing.as_flags(str(error))) or "Out of memory."
                 ) from error
 
 

@@ -134,6 +134,7 @@ def _stated(given: dict[str, Any]) -> tuple[Any, dict[str, Any], dict[str, Any]]
 @click.option("--extrapolate", is_flag=True, help="Allow settings with no data near them.")
 @click.option("--coverage", default=0.9, show_default=True, help="Of the interval.")
 @click.option("--trade-off", is_flag=True, help="Show what each of two goals costs of the other.")
+@click.option("--report", is_flag=True, help="Add the settings, with a plot, to DIR's report.html.")
 @options.as_json
 def optimize(**given: Any) -> None:
     """Find settings that can be made and meet the specification.
@@ -153,6 +154,9 @@ def optimize(**given: Any) -> None:
         outputs = model.schema.output_names
         raise ValueError(f"Give --maximize, --minimize or --target for one of {outputs}.")
     stated["stay_in_data"] = not given["extrapolate"]
+    page = given["model"] / "report.html"
+    if given["report"] and (given["trade_off"] or not page.is_file()):
+        raise ValueError("--report needs a result folder with its report.html, and no --trade-off.")
     if given["trade_off"]:
         curve = manyfit.trade_off(model, goals, **stated)
         return (
@@ -162,6 +166,12 @@ def optimize(**given: Any) -> None:
         )
     best = manyfit.optimize(model, goals, coverage=given["coverage"], **stated)
     warnings = list(map(printing.as_flags, best.warnings))
+    if given["report"]:
+        from manyfit import files
+        from manyfit.analysis.report.settings import with_settings
+
+        files.write(page, with_settings(page.read_text("utf-8"), best, printing.as_flags))
+        printing.echo(f"Added to {page}", err=True)
     if not given["as_json"]:
         return printing.echo(best.text(warnings))
     found = {name: getattr(best, name).to_dict() for name in ("settings", "expected")}

@@ -33,13 +33,8 @@ def prepare_streams() -> None:
             stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="replace")
 
 
-def harmless(text: str) -> str:
-    """A file's text may hold control characters, which a terminal would obey."""
-    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", text)
-
-
 def echo(text: str = "", err: bool = False) -> None:
-    click.echo(harmless(text), err=err)
+    click.echo(words.harmless(text), err=err)
 
 
 def labelled(lines: Iterable[tuple[str, str]]) -> None:
@@ -67,31 +62,16 @@ def as_json(value: Any) -> None:
     click.echo(json.dumps(_strict(value), indent=1, default=_time_as_text))
 
 
-def _as_text(value: object) -> object:
-    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-    value = harmless(value) if isinstance(value, str) else value
-    return f"'{value}" if is_formula else value
-
-
-def _inert(table: Any) -> Any:
-    """For CSV: an apostrophe keeps a spreadsheet from running text that looks like a formula."""
-    table = table.rename(columns=_as_text)
-    for i, dtype in enumerate(table.dtypes):
-        if dtype.kind not in "biufM":
-            table.isetitem(i, table.iloc[:, i].map(_as_text))
-    return table
-
-
 def rows(frame: Any, out: Path | None, is_json: bool) -> None:
     """A table for another program: into a file, or else to the screen as CSV or JSON."""
     if not out and is_json:
         as_json(frame.to_dict("records"))
     elif not out:
-        _inert(frame).to_csv(sys.stdout, index=False, lineterminator="\n")
+        words.inert(frame).to_csv(sys.stdout, index=False, lineterminator="\n")
     else:
         with files.replacing(out) as file:
             if out.suffix.lower() != ".xlsx":
-                _inert(frame).to_csv(file, index=False, encoding="utf-8-sig")
+                words.inert(frame).to_csv(file, index=False, encoding="utf-8-sig")
                 return
             as_text = {
                 "strings_to_formulas": False,

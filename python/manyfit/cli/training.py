@@ -115,7 +115,7 @@ def _analyze(
     from manyfit.analysis.analyze import analyze
     from manyfit.analysis.folder import RESULTS
     from manyfit.analysis.result import Caller
-    from manyfit.analysis.summary import lines
+    from manyfit.analysis.summary import as_text
 
     given["independent"] = given["ordered"] is False
     rising, falling = given.pop("increasing"), given.pop("decreasing")
@@ -128,12 +128,15 @@ def _analyze(
     facts = analyze(files, target, out=out, verbose=not as_json, caller=caller, **given).facts()
     if as_json:
         return printing.as_json(facts | {"out": str(out)})
-    printing.labelled(lines(facts))
+    for line in as_text(facts).splitlines():
+        printing.echo(line)
     if facts["ranking"]:
         printing.echo()
         printing.table(pd.DataFrame(facts["ranking"][:_SHOWN_RANKS]))
         printing.echo()
-    printing.labelled([("Wrote", f"{out}: {', '.join(RESULTS)}")])
+    printing.labelled(
+        [("Wrote", f"{out}: {', '.join(RESULTS)}" + ", paper/" * bool(facts["ranking"]))]
+    )
     if all(each["grade"] != "do not use" for each in facts["targets"]):
         printing.labelled(
             [("Next", f"manyfit predict {shlex.quote(str(out))} FILE, or see manyfit --help")]

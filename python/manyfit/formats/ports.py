@@ -109,11 +109,14 @@ class Ports:
         lines = [f"{self.title}. {self.stamp}", *self.worth, "", "All values are in raw units."]
         if self.coverage:
             lines[-1] += f" The interval holds {percent(self.coverage)} of new measurements."
-        for form, part in ((x, self.inputs), (y, self.outputs)):
-            lines += [
-                f"{form.format(i)} = {port.words(levels)}" for i, port in enumerate(part, first)
-            ]
-        return lines
+        return lines + self.legend(x, y, first, levels)
+
+    def legend(self, x: str, y: str, first: int = 0, levels: bool = True) -> list[str]:
+        return [
+            f"{form.format(i)} = {port.words(levels)}"
+            for form, part in ((x, self.inputs), (y, self.outputs))
+            for i, port in enumerate(part, first)
+        ]
 
     def encode(self, raw: Floats) -> Floats:
         """The features of rows without gaps, whose levels are given by their numbers."""

@@ -80,9 +80,15 @@ class Domain:
             )
         return found
 
+    @property
+    def untried_pairs(self) -> Ints:
+        """(pairs, 2): the flags of levels of two inputs that no training row has together."""
+        pairs = np.argwhere(np.triu(self._never_together))
+        sources = np.array([column.source for column in self._schema.features])
+        return np.asarray(pairs[sources[pairs[:, 0]] != sources[pairs[:, 1]]])
+
     @cached_property
-    def never_together(self) -> Floats:
-        """(features, features): 1 for two levels that no training row has together."""
+    def _never_together(self) -> Floats:
         found = np.zeros((self._x.shape[1],) * 2)
         own = np.concatenate([np.zeros(0, int), *self._schema.flags.values()])
         found[np.ix_(own, own)] = self._x[:, own].T @ self._x[:, own] == 0
@@ -98,10 +104,10 @@ class Domain:
         found = [""] * len(x)
         if len(self._views) > 1:
             names, held = self._schema.feature_names, np.nan_to_num(x)
-            clashes = (held @ self.never_together) * held
+            clashes = (held @ self._never_together) * held
             for row in np.flatnonzero(clashes.any(axis=1)):
                 first = int(clashes[row].argmax())
-                second = int((self.never_together[first] * held[row]).argmax())
+                second = int((self._never_together[first] * held[row]).argmax())
                 found[row] = f"{names[first]} was never tried with {names[second]}"
         return found
 

@@ -37,10 +37,9 @@ def fences(model: Model) -> list[Fence]:
         return found
     pairs = [
         Fence(eye[i] + eye[j], 1.5, f"untried combination: {names[i]} with {names[j]}")
-        for i, j in np.argwhere(np.triu(model.domain.never_together)).tolist()
-        if schema.features[i].source != schema.features[j].source
+        for i, j in model.domain.untried_pairs[:_MOST_PAIRS].tolist()
     ]
-    return found + pairs[:_MOST_PAIRS] + _cuts(model)
+    return found + pairs + _cuts(model)
 
 
 def _cuts(model: Model) -> list[Fence]:

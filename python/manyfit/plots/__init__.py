@@ -3,6 +3,7 @@
 from manyfit.plots.data import HistogramDisplay
 from manyfit.plots.effects import ContourDisplay, EffectDisplay
 from manyfit.plots.errors import PredictionDisplay, ResidualDisplay
+from manyfit.plots.specifications import SpecificationDisplay
 from manyfit.plots.steps import StepDisplay
 from manyfit.plots.training import ArchitectureDisplay, HistoryDisplay
 
@@ -14,5 +15,6 @@ __all__ = [
     "HistoryDisplay",
     "PredictionDisplay",
     "ResidualDisplay",
+    "SpecificationDisplay",
     "StepDisplay",
 ]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 
 from manyfit.data.names import NameOrNumber, position
@@ -36,27 +37,53 @@ class EffectDisplay(Display):
 
     @property
     def n_panels(self) -> int:
-        return min(self.most, self.effects.curves["input"].nunique())
+        return min(
+            self.most, len({self._input(name) for name in self.effects.curves["input"].unique()})
+        )
+
+    def _input(self, feature: str) -> str:
+        """A text input has a feature for each level."""
+        texts = self.effects.levels.items()
+        return next((k for k, levels in texts if feature in [f"{k}={v}" for v in levels]), feature)
 
     def _draw(self, axes: list[Axes]) -> None:
         curves = self.effects.curves
         outputs = curves["output"].unique().tolist()
         output = outputs[position(self.output, outputs, "output")]
-        for ax, name in zip(axes, self.effects.ranking.loc[output].index, strict=False):
-            curve = curves[(curves["output"] == output) & (curves["input"] == name)]
-            inside = curve.assign(**curve[["prediction", "low", "high"]].mask(curve["outside"]))
-            ax.plot(curve["value"], curve["prediction"], color=GREY, ls="--", lw=1)
-            ax.plot(inside["value"], inside["prediction"], ".-", color=BLUE, ms=3)
-            ax.fill_between(
-                inside["value"], inside["low"], inside["high"], color=BLUE, alpha=0.15, lw=0
-            )
-            ax.axvline(self.effects.base[name], color=GREY, ls=":", lw=1)
+        curves = curves[curves["output"] == output]
+        names = dict.fromkeys(map(self._input, self.effects.ranking.loc[output].index))
+        for ax, name in zip(axes, names, strict=False):
+            (self._by_level if name in self.effects.levels else self._curve)(ax, name, curves)
             ax.set_xlabel(wrapped(name))
-            ax.locator_params(nbins=4)
+            ax.locator_params("y", nbins=4)
             if ax is not axes[0]:
                 ax.sharey(axes[0])
         axes[0].set_ylabel(wrapped(output, 26))
-        axes[0].autoscale()
+        axes[0].autoscale(axis="y")
+
+    def _curve(self, ax: Axes, name: str, curves: pd.DataFrame) -> None:
+        curve = curves[curves["input"] == name]
+        inside = curve.assign(**curve[["prediction", "low", "high"]].mask(curve["outside"]))
+        ax.plot(curve["value"], curve["prediction"], color=GREY, ls="--", lw=1)
+        ax.plot(inside["value"], inside["prediction"], ".-", color=BLUE, ms=3)
+        ax.fill_between(
+            inside["value"], inside["low"], inside["high"], color=BLUE, alpha=0.15, lw=0
+        )
+        ax.axvline(self.effects.base[name], color=GREY, ls=":", lw=1)
+        ax.locator_params("x", nbins=4)
+
+    def _by_level(self, ax: Axes, name: str, curves: pd.DataFrame) -> None:
+        levels = self.effects.levels[name]
+        flags, at = [f"{name}={level}" for level in levels], np.arange(len(levels))
+        found = curves[curves["value"] == 1].set_index("input").loc[flags]
+        colours = np.where(found["outside"], GREY, BLUE)
+        ax.vlines(at, found["low"], found["high"], colours.tolist(), lw=7, alpha=0.2)
+        ax.scatter(at, found["prediction"], c=colours, s=20)
+        ax.axvline(int(self.effects.base[flags].argmax()), color=GREY, ls=":", lw=1)
+        some, is_long = slice(None, None, -(-len(at) // 12)), sum(map(len, levels)) > 22
+        slant: dict[str, Any] = {"rotation": 40, "ha": "right"} if is_long else {}
+        ax.set_xticks(at[some], [wrapped(level, 16) for level in levels[some]], **slant)
+        ax.set_xlim(-0.5, len(at) - 0.5)
 
 
 @dataclass(eq=False)

@@ -196,7 +196,9 @@ def _as_model(whole: Model, ensemble: Ensemble, lesson: _Lesson) -> Model:
     small = replace(whole, function=ensemble, errors=None, origin=None)
     x = lesson.rows(max(_CHECK_ROWS, len(whole.training.x)))
     misses = small.mean(x) - whole.mean(x)
-    miss, before = np.sqrt(np.mean(misses**2, axis=0)), whole.rmse
+    # An average may follow the real rows in detail that few made-up rows meet.
+    real = small.mean(whole.training.x) - whole.mean(whole.training.x)
+    miss, before = np.sqrt(np.maximum(*(np.mean(m**2, axis=0) for m in (misses, real)))), whole.rmse
     after = np.hypot(before, miss)
     calibrator: Calibration | str = "The model that it mimics had none of its own."
     if whole.has_intervals and not isinstance(whole.function, Chain):

@@ -1,7 +1,7 @@
 """What a fitted model does as its inputs move."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
@@ -58,6 +58,7 @@ class Effects:
     curves: pd.DataFrame  # output, input, value, prediction, low, high, outside
     ranking: pd.DataFrame  # per output and input, steepest first
     base: pd.Series
+    levels: dict[str, tuple[str, ...]] = field(default_factory=dict)  # of each text input
 
 
 def effect_curves(
@@ -69,6 +70,8 @@ def effect_curves(
     coverage: float | None = 0.9,
 ) -> Effects:
     """Move one input at a time over its range, with the others at a base condition.
+
+    The other parts of a mixture give way in proportion, so that it keeps its sum.
 
     In the ranking, `steepest` is the largest slope along the curve, in target units per standard
     deviation of the input, and `span` is the curve's height. `coverage=None` skips the intervals.
@@ -90,6 +93,10 @@ def effect_curves(
             # The flag takes over from the base's level or, if it is that, from the usual ones.
             start = others if row[i] == 1 else row[others.index]
             curve[:, others.index] = np.outer(1 - curve[:, i], start)
+        for relation in (r for r in model.schema.relations if r.is_mixture and names[i] in r.names):
+            rest = [names.index(name) for name in relation.names if name != names[i]]
+            shares = row[rest] if row[rest].any() else x[:, rest].mean(axis=0)
+            curve[:, rest] += np.outer(row[i] - curve[:, i], shares / shares.sum())
     grid = grid.reshape(-1, len(names))
     predicted, outside = model.mean(grid), model.domain.outside(grid)
     low, high = (predicted * np.nan,) * 2
@@ -106,7 +113,8 @@ def effect_curves(
         ranking = pd.DataFrame({"steepest": steepest, "span": np.ptp(heights, axis=1)}, moved)
         rankings[output] = ranking.sort_values("steepest", key=np.abs, ascending=False)
     table = pd.concat(curves, names=["output"]).reset_index(0).reset_index(drop=True)
-    return Effects(table, pd.concat(rankings, names=["output", "input"]), pd.Series(row, names))
+    ranked = pd.concat(rankings, names=["output", "input"])
+    return Effects(table, ranked, pd.Series(row, names), model.schema.levels)
 
 
 @dataclass(frozen=True, eq=False)

@@ -56,9 +56,18 @@ class Optimum:
     notes: list[str]
     loss: float
     coverage: float
+    problem: Problem  # for `SpecificationDisplay`
+    features: Floats  # the settings, as the model reads them
 
     def __repr__(self) -> str:
         return self.text(self.warnings)
+
+    @property
+    def remarks(self) -> list[str]:
+        kept = [f"As in the data: {'; '.join(self.notes)}."] * bool(self.notes)
+        return kept + [
+            f"{name} cannot be set: expect {_short(v)}." for name, v in self.expected.items()
+        ]
 
     def text(self, warnings: list[str]) -> str:
         """With the warnings as a front end words them."""
@@ -81,11 +90,7 @@ class Optimum:
                 tabulated(self.settings.to_frame("setting").join(self.window), digits=10)
                 if len(self.settings)
                 else "(none)",
-                *[f"As in the data: {'; '.join(self.notes)}."] * bool(self.notes),
-                *(
-                    f"{name} cannot be set: expect {_short(v)}."
-                    for name, v in self.expected.items()
-                ),
+                *self.remarks,
                 f"\nPrediction, with its {percent(self.coverage)} interval:",
                 tabulated(shown, digits=int(digits)),
                 *together * int(self.predicted["chance"].count() > 1),
@@ -238,6 +243,8 @@ def _described(
             + values @ (goals.direction / unit)
         ),
         coverage,
+        problem,
+        best,
     )
 
 

@@ -1,0 +1,1 @@
+"""report.html: one file, with nothing to fetch."""
