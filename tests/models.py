@@ -49,3 +49,31 @@ KINDS = list(_MAKERS)
 @cache
 def fitted(kind):
     return _MAKERS[kind]()
+
+
+LEVELS = ["Co", "CO", "=2+2", '</script><b>"ü"\'*/', None]
+
+
+@cache
+def recipes():
+    """A table as a lab keeps it: a mixture, text, gaps, a code for no value, and growing noise."""
+    rng = np.random.default_rng(0)
+    parts = (100 * rng.dirichlet([5, 4, 3], 120)).round(1)
+    parts[:, 2] = 100 - parts[:, :2].sum(axis=1)
+    table = pd.DataFrame(parts, columns=["resin", "filler", "solvent"])
+    table.insert(1, "catalyst", rng.choice(np.array(LEVELS, object), 120))
+    table["line"] = np.where(table["catalyst"] == "Co", "2", rng.choice(["2", "3"], 120))
+    table["cure (°C)"], table["coats"] = rng.uniform(110, 170, 120).round(), rng.integers(1, 5, 120)
+    heat, lift = (table["cure (°C)"] - 110) / 60, 3 * (table["catalyst"] == "CO")
+    table["<b>gloss</b>"] = (
+        table["resin"] + 9 * heat**2 + lift + (0.2 + 3 * heat) * rng.normal(size=120)
+    )
+    table["wear"] = np.maximum(table["filler"] / 9 - table["coats"] + 0.1 * rng.normal(size=120), 0)
+    table.loc[[3, 9], "cure (°C)"] = np.nan, -999
+    return table
+
+
+@cache
+def analysed():
+    targets = ["<b>gloss</b>", "wear"]
+    return mf.analyze(recipes(), targets, text="line", missing=-999, independent=True)

@@ -26,7 +26,7 @@ def _data(scratch):
 
 
 def contents(folder="m"):
-    return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+    return {path.name: path.read_bytes() for path in Path(folder).rglob("*.*")}
 
 
 @pytest.fixture
@@ -47,7 +47,7 @@ def test_a_failure_at_any_step_leaves_the_old_folder(step, monkeypatch):
         mf.analyze("data.csv", "y", estimator=lm((2,))),
         getattr(os, step),
     )
-    monkeypatch.setattr(type(new), "report", lambda self: "new")
+    monkeypatch.setattr("manyfit.analysis.report.page.render", lambda *given: "new")
     for failing in range(3 if step == "fsync" else 5):
         calls = iter(range(100))
 

@@ -51,6 +51,21 @@ def test_hidden_scaling_and_dropped_inputs_are_folded_in(tmp_path):
     np.testing.assert_allclose(mf.load(tmp_path / "w.mat").predict(X), expected, rtol=1e-13)
 
 
+def test_a_network_of_2011_has_only_the_ends_of_its_ranges(tmp_path):
+    old = workspace()
+    ends = {"xmin": [[5.0], [-1.0]], "xmax": [[25.0], [0.0]], "ymin": -1, "ymax": 1}
+    inputs = {"size": 3, "processFcns": cell(["fixunknowns", "removeconstantrows", "mapminmax"])}
+    inputs["processSettings"] = cell([{"unknown": np.zeros((1, 0))}, {"keep": [1, 3]}, ends])
+    old["net"]["inputs"] = cell([inputs])
+    savemat(tmp_path / "old.mat", old)
+    savemat(tmp_path / "new.mat", workspace())
+    assert mf.load(tmp_path / "old.mat") == mf.load(tmp_path / "new.mat")
+    inputs["processSettings"][0, 0] = {"unknown": 2}
+    savemat(tmp_path / "old.mat", old)
+    with pytest.raises(ValueError, match="fixunknowns"):
+        mf.load(tmp_path / "old.mat")
+
+
 def test_a_real_workspace_gives_matlabs_outputs(outside_data):
     path = outside_data / "matlab" / "fitnet_workspace.mat"
     saved = loadmat(path)

@@ -50,7 +50,7 @@ class Paper:
             )
             words = (
                 f"The saved model averages {count} networks, and the verdict is on that average. "
-                f"This is the one with the least validation error. Its RMSE is {_errors(single, rows)}."
+                f"This is the best one of them alone. Its RMSE is {_errors(single, rows)}."
             )
         pictures = {}
         if "hidden_layer_sizes" in sweep.summary_:
