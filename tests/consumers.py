@@ -10,6 +10,8 @@ import re
 import runpy
 import shutil
 import subprocess
+from contextlib import closing
+from itertools import starmap
 
 import numpy as np
 import openpyxl
@@ -48,7 +50,7 @@ def c_rows(table, name):
             return f'{name}_level({i}, "{text}")'
         return "NAN" if cell is None else repr(cell)
 
-    rows = (", ".join([*map(literal, range(len(row)), row), "0"]) for row in cells_of(table))
+    rows = (", ".join([*starmap(literal, enumerate(row)), "0"]) for row in cells_of(table))
     return f"[][{table.shape[1] + 1}] = {{{', '.join(f'{{{row}}}' for row in rows)}}}"
 
 
@@ -128,7 +130,7 @@ def run_equations(path, table, parts):
 
 
 def recalculated(*books):
-    """Each is (path, {(sheet, row, column): value}). openpyxl drops the stored values as it saves."""
+    """Each is (path, {(sheet, row, column): value}). openpyxl saves no stored values."""
     folder = books[0][0].parent
     for k, (path, typed) in enumerate(books):
         book = openpyxl.load_workbook(path)
@@ -145,9 +147,8 @@ def recalculated(*books):
 
 def pasted(path, sheet, table, column=1):
     """The workbook with this table under the sheet's headings, and those rows of it."""
-    first = openpyxl.load_workbook(path, read_only=True)[sheet].iter_rows(
-        max_row=20, values_only=True
-    )
+    with closing(openpyxl.load_workbook(path, read_only=True)) as book:
+        first = list(book[sheet].iter_rows(max_row=20, values_only=True))
     top = next(k for k, row in enumerate(first, 2) if "Check" in row)
     typed = {
         (sheet, top + n, column + i): cell

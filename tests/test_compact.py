@@ -25,7 +25,7 @@ def test_it_is_small_and_nearly_as_good():
     assert len(small.ensemble) == 1
     assert weights(small) <= weights(whole) / 10
     real = rmse(Y[200:], small.predict(X[200:])) / rmse(Y[200:], whole.predict(X[200:]))
-    assert real == pytest.approx(small.rmse[0] / whole.rmse[0], abs=0.03)
+    assert -0.02 < small.rmse[0] / whole.rmse[0] - real < 0.08
     assert real < 1.05
     low, high = small.predict_interval(X[200:])
     assert np.mean((low < Y[200:]) & (high > Y[200:])) > 0.85

@@ -3,6 +3,7 @@
 import datetime
 import runpy
 import sys
+import warnings
 import zipfile
 from dataclasses import replace
 
@@ -104,7 +105,8 @@ def test_matlab_goes_by_names(tmp_path):
     table = plant().rename(columns={"heat": "heat in"})
     model = lm().fit(table.drop(columns="y"), table["y"])
     mf.export(model, tmp_path / "f.m")
-    code = """s = struct('air', [0.3; 0], 'heatIn', [0.2; 0], 'feed', [0.1; 0]); fprintf('%.17g ', f(s));
+    code = """s = struct('air', [0.3; 0], 'heatIn', [0.2; 0], 'feed', [0.1; 0]);
+fprintf('%.17g ', f(s));
 try, f(rmfield(s, 'air')); catch, fprintf('7'); end"""
     rows = pd.DataFrame([[0.1, 0.2, 0.3], [0, 0, 0]], columns=table.columns[:3])
     np.testing.assert_allclose(run_octave_code(tmp_path, code), [*model.predict(rows), 7])
@@ -126,8 +128,8 @@ def test_the_commands_repeat_a_refusal():
     plant(20).assign(y=np.random.default_rng(1).normal(size=20)).to_csv("d.csv", index=False)
     assert "Do not use" in run("fit", "d.csv", "--target", "y", "--out", "m")
     assert "y: Do not use" in CliRunner().invoke(main, ["predict", "m", "d.csv"]).stderr
-    with pytest.warns(UserWarning, match="y: Do not use"):
-        run("export", "m", "m.c")
+    with warnings.catch_warnings(action="always"):
+        assert "y: Do not use" in CliRunner().invoke(main, ["export", "m", "m.c"]).stderr
     assert "would hide" in refusal("export", "m", "size.m")
 
 
@@ -137,8 +139,10 @@ def test_one_network_loads_in_omlt(tmp_path, kind):
     from omlt.io import load_onnx_neural_network
 
     is_compact = kind == "compact"
-    model = mf.compact(mf.analyze(plant().abs(), "y")) if is_compact else fitted(kind)
-    x = plant().abs().iloc[:3, :3] if is_compact else NEW
+    model = (
+        mf.compact(mf.analyze(plant(), "y", target_bounds=(-2, 2))) if is_compact else fitted(kind)
+    )
+    x = plant().iloc[:3, :3] if is_compact else NEW
     mf.export(model, tmp_path / "m.onnx")
     first, *layers = load_onnx_neural_network(onnx.load(tmp_path / "m.onnx")).layers
     assert first.input_size == [3]

@@ -17,7 +17,8 @@ from support import plant, refusal, rmse, run
 
 READ = """() => ({
   inputs: [...document.querySelectorAll("[data-input]")].map((each) => Number(each.dataset.value)),
-  outputs: [...document.querySelectorAll("output")].map(({ dataset: d }) => [d.value, d.low, d.high]),
+  outputs: [...document.querySelectorAll("output")]
+    .map(({ dataset: d }) => [d.value, d.low, d.high]),
   outside: document.getElementById("flag").dataset.outside === "true",
 })"""
 SET = "(each, value) => { each.value = value; each.dispatchEvent(new Event('input')); }"
@@ -44,7 +45,11 @@ def test_each_control_gives_the_prediction_and_keeps_the_mixture(page):
     columns = model.schema.inputs
     for i in list(range(len(columns))) * 6:
         own = columns[i]
-        value = rng.integers(len(own.levels)) if own.levels else rng.uniform(own.low, own.high)
+        value = (
+            rng.integers(len(own.levels))
+            if own.levels
+            else own.low + (own.high - own.low) * rng.beta(0.3, 0.3)
+        )
         page.locator(f'[data-input="{i}"]').evaluate(SET, float(value))
         shown = page.evaluate(READ)
         assert shown["inputs"][i] == pytest.approx(value, abs=0.5 * (own.kind == "whole") + 1e-9)

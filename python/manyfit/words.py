@@ -67,8 +67,12 @@ def rounded(value: float, error: float) -> str:
 
 
 def short(value: float, digits: int = 3) -> str:
-    """To so many significant digits, but 12345 and not 1.23e+04."""
-    return f"{value:.0f}" if 10**digits - 1 <= abs(value) < 1e9 else f"{value:.{digits}g}"
+    """With so many significant digits, but 12345 and not 1.23e+04."""
+    return (
+        f"{value:.0f}"
+        if 10**digits - 1 <= abs(value) < 1e9 or not value
+        else f"{value:#.{digits}g}".rstrip(".")
+    )
 
 
 def harmless(text: str) -> str:

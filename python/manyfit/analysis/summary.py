@@ -1,6 +1,5 @@
 """An analysis in words, for the screen, for JSON and for the report."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from manyfit.analysis.physics import notes_on_physics
 from manyfit.analysis.verdict import LAST, LINEAR, MEAN, MODEL, QUADRATIC
 from manyfit.estimators.sweep import NetSweep
 from manyfit.estimators.table import TableModel
-from manyfit.words import labelled, listing, rounded, rows_in_words, tabulated
+from manyfit.words import labelled, listing, rows_in_words, short, tabulated
 
 _LIKELY = 0.05
 _RIVALS = {LINEAR: "Linear", QUADRATIC: "Quadratic", MEAN: "Mean", LAST: "Last value"}
@@ -82,17 +81,16 @@ def score_table(facts: dict[str, Any]) -> pd.DataFrame | None:
     rows = []
     for target in facts["targets"]:
         error, unit = target["rmse"][MODEL], target["unit"]
-        shown = partial(rounded, error=error / 3)
         row = {"Output": target["target"] + f" ({unit})" * (unit not in target["target"])}
-        row |= {"R²": f"{target['r2']:.3f}", "Error": shown(error)}
-        row["Likely"] = " to ".join(map(shown, target["rmse_range"]))
-        row["Interval"] = f"±{shown(target['half_width'])}"
+        row |= {"R²": f"{target['r2']:.3f}", "Error": short(error)}
+        row["Likely"] = " to ".join(map(short, target["rmse_range"]))
+        row["Interval"] = f"±{short(target['half_width'])}"
         if target["covered"] is not None:
             row["Held"] = f"{target['covered']:.0%}"
-        row |= {_RIVALS[name]: shown(e) for name, e in target["rmse"].items() if name != MODEL}
+        row |= {_RIVALS[name]: short(e) for name, e in target["rmse"].items() if name != MODEL}
         if target["simulated"]:
-            row["Simulated"] = shown(target["simulated"][MODEL])
-            row["Linear, simulated"] = shown(target["simulated"][LINEAR])
+            row["Simulated"] = short(target["simulated"][MODEL])
+            row["Linear, simulated"] = short(target["simulated"][LINEAR])
         rows.append(row)
     return pd.DataFrame(rows).fillna("") if len(rows) > 1 else None
 
@@ -107,17 +105,17 @@ def as_text(facts: dict[str, Any]) -> str:
 
 def _errors(target: dict[str, Any], coverage: float) -> list[tuple[str, str]]:
     """Of the only output."""
-    unit, shown = f" {target['unit']}".rstrip(), partial(rounded, error=target["rmse"][MODEL] / 3)
-    rivals = "; ".join(f"{m} {shown(e)}" for m, e in target["rmse"].items() if m != MODEL)
-    low, high = map(shown, target["rmse_range"])
-    error = f"{shown(target['rmse'][MODEL])}{unit}, likely between {low} and {high} "
+    unit = f" {target['unit']}".rstrip()
+    rivals = "; ".join(f"{m} {short(e)}" for m, e in target["rmse"].items() if m != MODEL)
+    low, high = map(short, target["rmse_range"])
+    error = f"{short(target['rmse'][MODEL])}{unit}, likely between {low} and {high} "
     error += f"(RMSE on unseen rows, from {target['independent']}; R² {target['r2']:.3f})"
-    width = f"typically ±{shown(target['half_width'])}{unit} for {coverage:.0%} of new rows"
+    width = f"typically ±{short(target['half_width'])}{unit} for {coverage:.0%} of new rows"
     if target["covered"] is not None:
         width += f"; it held {target['covered']:.0%} of the test rows"
     found = [("Error", error), ("Rivals", rivals), ("Interval", width)]
     if simulated := target["simulated"]:
-        errors = "; ".join(f"{name} {shown(error)}" for name, error in simulated.items())
+        errors = "; ".join(f"{name} {short(error)}" for name, error in simulated.items())
         found.append(("Simulated", f"{errors} (RMSE with no measurements)"))
     return found
 

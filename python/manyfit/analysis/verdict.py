@@ -105,7 +105,9 @@ def _verdict(
     if has_past and rmse[MODEL] > _WORTHWHILE * rmse[LAST]:
         return "do not use", "Do not use: the last known value is as good."
     if beats_line and rmse[MODEL] < _WORTHWHILE * rmse[LINEAR]:
-        more = f" Its error is {1 - rmse[MODEL] / rmse[LINEAR]:.0%} below a linear model's."
+        more = (
+            f" Its error is {min(1 - rmse[MODEL] / rmse[LINEAR], 0.99):.0%} below a linear model's."
+        )
     elif rmse[LINEAR] < _WORTHWHILE**2 * rmse[MODEL]:
         more = " A simple linear model does better still."
     else:

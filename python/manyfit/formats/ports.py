@@ -13,7 +13,7 @@ from manyfit.arrays import Floats
 from manyfit.data.cells import numbers_among
 from manyfit.data.columns import Column, marks_of
 from manyfit.model.model import Model
-from manyfit.words import listing, percent, rounded
+from manyfit.words import listing, percent, short
 
 
 class Port(NamedTuple):
@@ -52,6 +52,7 @@ class Ports:
     codes: list[float]  # numbers that mean a gap
     marks: list[str]  # and texts, in lower case
     errors: Floats  # per output; NaN if unknown
+    resolution: Floats
     verdicts: list[str]
     coverage: float | None
 
@@ -78,6 +79,7 @@ class Ports:
             numbers_among(codes),
             sorted(marks_of(codes)),
             model.rmse,
+            model.resolution,
             [model.verdicts.get(name, "") for name in schema.output_names],
             coverage,
         )
@@ -98,7 +100,7 @@ class Ports:
         """A line for each output that has a verdict or an error."""
         lines = []
         for port, verdict, error in zip(self.outputs, self.verdicts, self.errors, strict=True):
-            size = f"{rounded(error, error / 10)} {port.unit}".strip()
+            size = f"{short(error)} {port.unit}".strip()
             words = verdict + f" Error on unseen rows: {size} (RMSE)." * bool(error == error)
             lines += [f"{port.name}: {words.strip()}"] * bool(words)
         return lines

@@ -236,6 +236,12 @@ class Model:
         return np.array(self.errors or [np.nan] * len(self.schema.outputs))
 
     @property
+    def resolution(self) -> Floats:
+        """Per output, the difference that is worth showing: its error, or a share of its range."""
+        spans = np.array([(c.high or 0) - (c.low or 0) for c in self.schema.outputs])
+        return np.asarray(np.fmax(self.rmse, spans / 1000))
+
+    @property
     def refusals(self) -> list[str]:
         """The verdicts of "Do not use", which go wherever the model does."""
         return [f"{k}: {text}" for k, text in self.verdicts.items() if text.startswith(REFUSAL)]

@@ -88,7 +88,7 @@ class PredictionDisplay(_ErrorDisplay):
             found = metrics.score_table(*pair, np.ones(rows.sum()))
             label = f"{name or 'predicted'}: R² = {found['r2'][0]:.3f}, r = {found['r'][0]:.3f}"
             ax.scatter(across[rows], self.predicted[rows], label=label, zorder=2, **style)
-        ax.legend(fontsize="small", loc="best")
+        ax.legend(fontsize="small", loc="upper left" if parity else "best")
 
 
 @dataclass(eq=False)

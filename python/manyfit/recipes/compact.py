@@ -29,7 +29,7 @@ _SHARE, _FEWEST_WEIGHTS, _MOST_WEIGHTS, _FIRST_WEIGHTS = 10, 60, 800, 40
 # A miss of this times the root of the weights, in units of the model's own error, is not worth
 # doubling them for. It adds 0.5% to the error at 50 weights, and 4% at 400.
 _CLOSE = 0.014
-_NOTICEABLE = 0.1  # a loss to warn of
+_NOTICEABLE = 0.15  # a loss to warn of
 _ROWS_PER_WEIGHT, _FEWEST_ROWS, _CHECK_ROWS = 8, 1000, 2000
 _MOST_ANCHORS, _NEIGHBOURS = 4000, 12
 _EPOCHS, _DECAY = 50, 1e-3
@@ -191,22 +191,27 @@ def _sweep(lesson: _Lesson, most: int) -> Task[Ensemble]:
     return best.ensemble
 
 
+def _rms(values: Floats) -> Floats:
+    return np.asarray(np.sqrt(np.ma.masked_invalid(values**2).mean(axis=0).filled(np.nan)))
+
+
 def _as_model(whole: Model, ensemble: Ensemble, lesson: _Lesson) -> Model:
-    """Its held-out predictions are the model's, plus its own misses at rows that it never saw."""
-    small = replace(whole, function=ensemble, errors=None, origin=None)
-    x = lesson.rows(max(_CHECK_ROWS, len(whole.training.x)))
-    misses = small.mean(x) - whole.mean(x)
-    # An average may follow the real rows in detail that few made-up rows meet.
-    real = small.mean(whole.training.x) - whole.mean(whole.training.x)
-    miss, before = np.sqrt(np.maximum(*(np.mean(m**2, axis=0) for m in (misses, real)))), whole.rmse
+    """Its held-out predictions are the model's, plus its own misses: those at made-up rows, or if
+    it is worse those at the real rows, where what it smooths away is detail that the data show."""
+    small, rows = replace(whole, function=ensemble, errors=None, origin=None), whole.training
+    made, real = (
+        small.mean(x) - whole.mean(x) for x in (lesson.rows(max(_CHECK_ROWS, len(rows.x))), rows.x)
+    )
+    miss, before = np.maximum(_rms(made), _rms(real)), whole.rmse
     after = np.hypot(before, miss)
     calibrator: Calibration | str = "The model that it mimics had none of its own."
     if whole.has_intervals and not isinstance(whole.function, Chain):
         own = whole.calibration
-        mean = within(own.mean + misses[: len(own.mean)], lesson.bounds)
-        calibrator = replace(
-            own, mean=mean, variance=0 * own.variance, committee=None, usual_variance=0.0
-        )
+        errors, made = rows.y - own.mean, made[: len(real)]
+        misses = np.where(_rms(errors - real) > _rms(errors - made), real, made)
+        after = np.fmax(after, before * _rms(errors - misses) / (_rms(errors) + 1e-150))
+        mean, variance = within(own.mean + misses, lesson.bounds), 0 * own.variance
+        calibrator = replace(own, mean=mean, variance=variance, committee=None, usual_variance=0.0)
     verdicts, spread = {}, np.nanstd(whole.training.y, axis=0)
     for o, name in enumerate(whole.schema.output_names):
         words = f"This compact network of {_weights_of(small):,} weights misses the full model of "
@@ -218,5 +223,5 @@ def _as_model(whole: Model, ensemble: Ensemble, lesson: _Lesson) -> Model:
             verdicts[name] = f"{REFUSAL}: it is too small. {words}"
         if loss > _NOTICEABLE:
             warnings.warn(f"{name}: {words} Allow more with `max_weights=`.", stacklevel=3)
-    errors = None if np.isnan(after).any() else tuple(after.tolist())
-    return replace(small, calibrator=calibrator, verdicts=verdicts, errors=errors)
+    rmse = None if np.isnan(after).any() else tuple(after.tolist())
+    return replace(small, calibrator=calibrator, verdicts=verdicts, errors=rmse)

@@ -12,7 +12,7 @@ from manyfit.analysis.report.parts import Picture, cells, templates
 from manyfit.analysis.report.profiler import profiler
 from manyfit.analysis.result import Analysis
 from manyfit.analysis.summary import lines, score_table
-from manyfit.analysis.verdict import MODEL, Judgement
+from manyfit.analysis.verdict import Judgement
 from manyfit.model.dynamic import DynamicModel
 from manyfit.model.model import Model
 from manyfit.study.effects import Effects, effect_curves, surface
@@ -42,10 +42,10 @@ def _errors(judgement: Judgement, ordered: bool, row_name: str) -> Iterator[Pict
     yield Picture.of(display, f"Residuals by {along}", caption)
 
 
-def _worst(judgement: Judgement, row_name: str) -> list[list[str]]:
+def _worst(judgement: Judgement, resolution: float, row_name: str) -> list[list[str]]:
     rows = judgement.held_out.assign(error=lambda t: t["observed"] - t["predicted"])
     rows = rows.loc[rows["error"].abs().nlargest(_WORST_ROWS).index].set_index("row")
-    shown = rows[["observed", "predicted", "error"]].map(rounded, error=judgement.rmse[MODEL])
+    shown = rows[["observed", "predicted", "error"]].map(rounded, error=resolution)
     return cells(shown.rename(columns=str.capitalize).rename_axis(row_name).reset_index())
 
 
@@ -94,12 +94,12 @@ def render(analysis: Analysis, paper: Paper | None) -> str:
     effects = effect_curves(model, inputs=movable) if movable and not is_dynamic else None
     steps = step_response(model) if is_dynamic and set(movable) - set(model.schema.levels) else None
     sections: list[dict[str, Any]] = []
-    for judgement in analysis.judgements:
+    for judgement, resolution in zip(analysis.judgements, model.resolution, strict=True):
         target = judgement.target
         section: dict[str, Any] = {
             "target": target,
             "errors": list(_errors(judgement, analysis.structure.units.ordered, row_name)),
-            "worst": _worst(judgement, row_name),
+            "worst": _worst(judgement, resolution, row_name),
             "effects": list(_effects(model, effects, target)) if effects else [],
         }
         if steps:

@@ -52,6 +52,8 @@ class Paper:
                 f"The saved model averages {count} networks, and the verdict is on that average. "
                 f"This is the best one of them alone. Its RMSE is {_errors(single, rows)}."
             )
+        words += " Its weights act on raw values."
+        words += " The equations then cut the result off at its bounds." * bool(model.bounds)
         pictures = {}
         if "hidden_layer_sizes" in sweep.summary_:
             display = plots.ArchitectureDisplay(sweep.summary_, sweep.best_index_)
@@ -78,7 +80,8 @@ class Paper:
 
     def _weights(self) -> list[pd.DataFrame]:
         """A table per layer, with a row per unit. They act on raw values."""
-        schema, steps = self.single.schema, self._program.steps
+        schema, free = self.single.schema, replace(self.single.ensemble, bounds=None)
+        steps = Program.of(replace(self.single, function=free)).steps
         names, found, first = schema.feature_names, [], 1
         for step in steps:
             units = [f"h{k}" for k in range(first, first + len(step.bias))]

@@ -36,14 +36,16 @@ class Picture(NamedTuple):
         return base64.b64encode(self.saved("png", 100)).decode()
 
 
-def cells(table: pd.DataFrame, digits: int = 4) -> list[list[str]]:
-    """As text, with the headings first."""
+def cells(table: pd.DataFrame, digits: int | None = 4) -> list[list[str]]:
+    """As text, with the headings first. Without `digits`, numbers stay as they are."""
 
     def text(value: Any) -> str:
+        if isinstance(value, float) and (digits is None or value.is_integer()):
+            value = f"{value:.10g}".replace("nan", "")
         return (
             ""
             if pd.isna(value)
-            else short(value, digits)
+            else short(value, digits or 0)
             if isinstance(value, float)
             else str(value)
         )

@@ -58,8 +58,14 @@ def profiler(model: Model, effects: Effects) -> dict[str, Any] | None:
         "results": np.array(program.results).tolist(),
         "inputs": _inputs(model, effects),
         "outputs": [
-            {"name": c.name, "unit": c.unit, "low": c.low, "high": c.high, "decimals": decimals(e)}
-            for c, e in zip(schema.outputs, model.rmse.tolist(), strict=True)
+            {
+                "name": c.name,
+                "unit": c.unit * (c.unit not in c.name),
+                "low": c.low,
+                "high": c.high,
+                "decimals": decimals(e),
+            }
+            for c, e in zip(schema.outputs, model.resolution.tolist(), strict=True)
         ],
         "names": schema.feature_names,
         "base": effects.base.tolist(),

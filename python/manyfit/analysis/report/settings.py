@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable
 
-import numpy as np
 import pandas as pd
 
 from manyfit.analysis.report.parts import Picture, cells, templates
@@ -44,8 +43,7 @@ def _section(best: Optimum, reword: Callable[[str], str]) -> str:
         best.window.set_axis(["Window from", "to"], axis=1)
     )
     goals, found = best.problem.goals, best.predicted
-    errors = np.r_[best.problem.model.rmse, np.full(len(goals.sums), np.nan)]
-    errors = np.where(np.isnan(errors), goals.spread / 100, errors).tolist()
+    errors = [*best.problem.model.resolution, *goals.spread[goals.outputs :] / 100]
     mean, low, high = (
         list(map(rounded, found[k], errors, strict=True)) for k in ("prediction", "low", "high")
     )
@@ -71,7 +69,7 @@ def _section(best: Optimum, reword: Callable[[str], str]) -> str:
         .render(
             goals=_goals(best),
             warnings=map(reword, best.warnings),
-            settings=cells(settings.rename_axis("Input").reset_index(), 10),
+            settings=cells(settings.rename_axis("Input").reset_index(), None),
             predicted=cells(predicted),
             notes=notes,
             picture=picture,

@@ -13,7 +13,7 @@ from manyfit.model.model import Model
 from manyfit.model.program import Program
 from manyfit.words import listing, percent
 
-_MOST_CELLS, _FEWEST_ROWS, _MOST_ROWS = 60_000, 20, 500  # More would be slow to open.
+_MOST_CELLS, _FEWEST_ROWS, _MOST_ROWS = 50_000, 20, 200  # More would be slow to open.
 _TESTS = np.array([0.311, -0.433, 0.577])  # standard deviations from the means
 
 

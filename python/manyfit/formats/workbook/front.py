@@ -57,7 +57,7 @@ class Front:
         self.head, self.right = self.style(_HEAD), self.style(_HEAD | {"align": "right"})
         entry = _BOX | {"bg_color": "#fff2cc", "align": "right"}
         self._entries = self.style(entry), self.style(entry | {"num_format": "@"})
-        self.check = self.style({"indent": 1})
+        self.check = self.style({"indent": 1, "align": "left"})
         self._lists = book.add_worksheet("Levels") if ports.has_levels else None
         for i, port in enumerate(ports.inputs):
             for row, text in enumerate([port.name, *port.levels] if port.levels else []):
@@ -78,13 +78,13 @@ class Front:
             style = self.style(look | {"text_wrap": True, "valign": "top"})
             sheet.merge_range(row, 0, row, last, "", style)
             sheet.write_string(row, 0, line, style)
-            sheet.set_row(row, 15 * (1 + len(line) // sum(widths[: last + 1])))
+            sheet.set_row(row, 15 * (1 + int(0.9 * len(line) / sum(widths[: last + 1]))))
         return row + 2
 
     def titles(self, sheet: Any, row: int, texts: Sequence[str], numbers: Sequence[int]) -> None:
         """Those over `numbers` go to the right."""
         for column, text in enumerate(texts):
-            indented = self.style(_HEAD | {"indent": 1}) if column else self.head
+            indented = self.style(_HEAD | {"indent": 1, "align": "left"}) if column else self.head
             sheet.write_string(row, column, text, self.right if column in numbers else indented)
 
     def entries(self, sheet: Any, row: int, column: int, i: int, values: Sequence[Any]) -> None:
@@ -102,8 +102,7 @@ class Front:
 
     def answer(self, output: int, is_bold: bool = False) -> Any:
         """The style of a prediction, with the digits that its error gives meaning to."""
-        error, limits = self.ports.errors[output], self.ports.outputs[output].limits
-        places = decimals(error if error > 0 else np.ptp(limits or 0) / 100)
+        places = decimals(self.ports.resolution[output])
         form = "0.0000E+00" if not -6 < places < 8 else ("0." + "0" * places).rstrip(".")
         look = {"bg_color": "#ddebf7", "num_format": form, "bold": is_bold, "align": "right"}
         return self.style(_BOX | look)

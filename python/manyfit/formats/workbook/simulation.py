@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from xlsxwriter.utility import xl_range, xl_rowcol_to_cell
+from xlsxwriter.utility import xl_col_to_name, xl_rowcol_to_cell
 
 from manyfit import backends
 from manyfit.arrays import Floats
@@ -16,16 +16,21 @@ from manyfit.model.dynamic import DynamicModel
 from manyfit.model.fences import fences
 from manyfit.model.forecast import Forecast
 from manyfit.model.horizons import disagreement
-from manyfit.model.narx import HIGH, LOW, START, trimmed
+from manyfit.model.narx import HIGH, LOW, trimmed
 from manyfit.words import listing, percent
 
 _ROWS, _STEP_AT = 200, 20
+_MOST_UNITS = 50  # Excel limits the length of a formula.
 
 
 def add_simulation(book: Any, model: DynamicModel, ports: Ports) -> None:
     if not ports.inputs:
         raise ValueError("A workbook simulates changes of the inputs, and this model has none.")
+    if model.function.hidden > _MOST_UNITS:
+        raise ValueError(f"A workbook can simulate at most {_MOST_UNITS} hidden units.")
     sheet, narx = book.add_worksheet("Simulation"), model.function
+    misses = model.training.y - model.simulated  # Its error is that of a free simulation.
+    ports = replace(ports, errors=np.sqrt(np.nanmean(misses**2, axis=0)))
     front, rows = Front(book, ports), _example(model, ports)
     heads = ["Row", *map(labelled, ports.inputs)]
     ends = [f"{percent(ports.coverage or 0)} {end}" for end in ("low", "high")]
@@ -123,30 +128,32 @@ def _members(steps: Any, blocks: Blocks, model: DynamicModel, u: Floats, given: 
     paths = replace(narx, warm_up=0).paths(records, backends.load())
     for m, (first, onward, line) in enumerate(zip(*narx.blocks, strict=True)):
         past = given + members * outputs + m * fed
-        linear = [[blocks.whole(part[None]) for part in np.split(own, [fed])] for own in line.T]
-        if narx.hidden:
-            into = [blocks.whole(part) for part in np.split(first, [fed])]
-            out_of = [blocks.whole(own[None]) for own in onward.T]
-        for row in range(len(held)):
-            reads = xl_range(row, past, row, past + fed - 1), xl_range(row, 0, row, given - 1)
-            for o in range(outputs):
-                column, value = given + o * members + m, paths[m, row, o]
-                if not row:
-                    steps.write_number(row, column, narx.rule[START, o])
-                    continue
-                terms = [f"SUMPRODUCT({a},{b})" for a, b in zip(reads, linear[o], strict=True)]
-                if narx.hidden:
-                    z = "+".join(f"MMULT({a},{b})" for a, b in zip(reads, into, strict=True))
-                    terms.append(f"SUMPRODUCT(TANH({z}),{out_of[o]})")
-                low, high = narx.rule[[LOW, HIGH], o].tolist()
-                text = f"{{=MEDIAN({low!r},{high!r},{'+'.join(terms)})}}"
-                steps.write_array_formula(row, column, row, column, text, None, value)
+        # LibreOffice computes like relative formulas as a group, and fails where groups interlock.
+        reads = [
+            f"${xl_col_to_name(at)}$\0:${xl_col_to_name(at + count - 1)}$\0"
+            for at, count in ((past, fed), (0, given))
+        ]
+        sums = [
+            "+".join(
+                f"SUMPRODUCT({cells},{blocks.whole(part[None])})"
+                for cells, part in zip(reads, np.split(weights, [fed]), strict=True)
+            )
+            for weights in np.hstack([line, first]).T
+        ]
+        for o, (low, high) in enumerate(narx.rule[[LOW, HIGH]].T.tolist()):
+            units = zip(onward[:, o].tolist(), sums[outputs:], strict=True)
+            bent = "".join(f"{v:+}*TANH({z})" for v, z in units if v)
+            text = f"=MEDIAN({low!r},{high!r},{sums[o]}{bent})"
+            column, values = given + o * members + m, paths[m, :, o].tolist()
+            steps.write_number(0, column, values[0])
+            for row in range(1, len(held)):
+                steps.write_formula(
+                    row, column, text.replace("\0", str(row + 1)), None, values[row]
+                )
                 for lag in range(narx.lags):
                     before = max(row - 1 - lag, 0)
-                    source = f"={xl_rowcol_to_cell(before, column)}"
-                    steps.write_formula(
-                        row, past + lag * outputs + o, source, None, paths[m, before, o]
-                    )
+                    source = f"={xl_rowcol_to_cell(before, column, True, True)}"
+                    steps.write_formula(row, past + lag * outputs + o, source, None, values[before])
     return paths[:, narx.warm_up :]
 
 

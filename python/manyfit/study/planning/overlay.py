@@ -9,7 +9,7 @@ from manyfit.arrays import Bools, Floats
 from manyfit.data.names import NameOrNumber, find_position
 from manyfit.study.planning.optimum import Optimum
 
-_POINTS, _PROBES, _CHUNK = 60, 15, 400
+_POINTS, _PROBES, _CHUNK, _SWEEPS = 60, 15, 400, 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,11 +47,13 @@ def _rows(optimum: Optimum, moved: list[int], values: Floats) -> Floats:
     region = problem.limits.region
     x[:, moved] = values
     factors, limits, is_equality = region.system
-    if is_equality.any():
-        give = np.sqrt(region.span * region.graded * (np.abs(optimum.features) + region.span / 100))
-        give[moved] = 0
-        own = factors[is_equality]
-        x -= (x @ own.T - limits[is_equality]) @ np.linalg.pinv(own * give).T * give
+    share = region.graded * (np.abs(optimum.features) + region.span / 100)
+    share[moved] = 0
+    for own, limit in list(zip(factors[is_equality], limits[is_equality], strict=True)) * _SWEEPS:
+        miss = (limit - x @ own)[:, None]
+        give = share * np.where(miss * own > 0, x < region.high, x > region.low)
+        step = miss * own * give / np.maximum(give @ own**2, 1e-300)[:, None]
+        x = np.where(give > 0, np.clip(x + step, region.low, region.high), x)
     return problem.outlook.expected(x)
 
 
@@ -84,8 +86,6 @@ def overlay(
     room = (np.minimum(values - goals.low, goals.high - values) / goals.spread)[:, is_range]
     if problem.confidence is not None:
         room = np.c_[room, chance - problem.confidence]
-    slack = 1e-9 * region.span
-    is_past = ((rows < region.low - slack) | (rows > region.high + slack)) & region.graded
     return Overlay(
         axes[0],
         axes[1],
@@ -96,6 +96,6 @@ def overlay(
             for k in goals.stated
         },
         room.min(axis=1).reshape(shape) if room.size else None,
-        (problem.outside(rows) | ~region.allows(rows) | is_past.any(axis=1)).reshape(shape),
+        (problem.outside(rows) | ~region.allows(rows)).reshape(shape),
         problem.confidence,
     )
