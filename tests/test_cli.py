@@ -43,7 +43,7 @@ def test_a_sweep_is_the_librarys(tmp_path):
     )
     assert shown.startswith("Verdict")
     assert "validation_rmse" in shown
-    assert sorted(os.listdir("m")) == ["model.json", "report.html", "runs.csv"]
+    assert sorted(os.listdir("m")) == ["model.json", "paper", "report.html", "runs.csv"]
 
 
 def test_unsafe_columns_are_left_out_and_said_to_be():
@@ -86,9 +86,7 @@ def test_gaps_and_text_are_prepared_alike_at_prediction():
     assert table.loc[nearest["row"] - 2, "y"] == nearest["y"]
     assert " ni " in run("optimize", "m", "--target", "y=0:0.5", "--fix", "catalyst=Ni")
     run("export", "m", "m.xlsx")
-    assert "1 if catalyst is pt, else 0" in [
-        c.value for c in openpyxl.load_workbook("m.xlsx").active["G"]
-    ]
+    assert [c.value for c in openpyxl.load_workbook("m.xlsx")["Levels"]["D"]][1:] == ["ni", "pt"]
 
 
 @pytest.mark.parametrize("command", ["fit", "sweep"])

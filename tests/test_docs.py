@@ -50,7 +50,7 @@ def test_a_page_of_an_earlier_release(text):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_page(page):
     run_examples(text := page.read_text(encoding="utf-8"))
-    for link in re.findall(r"\]\(([^)#]+)", text):
+    for link in re.findall(r"\]\((?!https:)([^)#]+)", text):
         assert (page.parent / link).exists()
 
 

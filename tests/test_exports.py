@@ -3,7 +3,6 @@
 import datetime
 import runpy
 import sys
-import warnings
 import zipfile
 from dataclasses import replace
 
@@ -128,8 +127,7 @@ def test_the_commands_repeat_a_refusal():
     plant(20).assign(y=np.random.default_rng(1).normal(size=20)).to_csv("d.csv", index=False)
     assert "Do not use" in run("fit", "d.csv", "--target", "y", "--out", "m")
     assert "y: Do not use" in CliRunner().invoke(main, ["predict", "m", "d.csv"]).stderr
-    with warnings.catch_warnings(action="always"):
-        assert "y: Do not use" in CliRunner().invoke(main, ["export", "m", "m.c"]).stderr
+    assert "y: Do not use" in CliRunner().invoke(main, ["export", "m", "m.c"]).stderr
     assert "would hide" in refusal("export", "m", "size.m")
 
 

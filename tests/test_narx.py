@@ -147,7 +147,7 @@ def test_check_finds_a_change_in_the_gain():
         (lambda U, y: mf.NetNarx(delay=0).fit(U, y), "delay must be"),
         (lambda U, y: fitted().predict(U, y[:9]), "one row for each"),
         (lambda U, y: fitted().predict(None, y), "Give the inputs"),
-        (lambda U, y: mf.export(fitted(), "m.xlsx"), "keeps a state"),
+        (lambda U, y: mf.export(fitted(), "m.onnx"), "keeps a state"),
     ],
 )
 def test_bad_input(call, message):

@@ -1,6 +1,7 @@
 """manyfit predict, check and export: the commands that apply a fitted model."""
 
 import sys
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -128,5 +129,6 @@ def export(
     if compact or max_weights:
         fitted = manyfit.compact(fitted, max_weights)
         printing.labelled(("Compact", f"{name}: {text}") for name, text in fitted.verdicts.items())
-    manyfit.export(fitted, file, **given)
+    with warnings.catch_warnings(action="always", category=UserWarning):  # such as a refusal
+        manyfit.export(fitted, file, **given)
     printing.echo(f"Wrote {file}")
