@@ -233,25 +233,10 @@ void bind_follow(const py::object& in, const py::object& weights_value,
   in_double::follow(shape, weights.data(), course, to);
 }
 
-// The flags in CMakeLists.txt match these features.
-py::tuple runnable() {
-#if defined(__GNUC__) && defined(__x86_64__)
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-        __builtin_cpu_supports("avx512vl")) {
-      return py::make_tuple("avx512", "avx2", "baseline");
-    }
-    return py::make_tuple("avx2", "baseline");
-  }
-#endif
-  return py::make_tuple("baseline");
-}
-
 void define(py::module_& module) {
   module.def("train", &bind_train);
   module.def("predict", &bind_predict);
   module.def("follow", &bind_follow);
-  module.def("runnable", &runnable);
 }
 
 }  // namespace

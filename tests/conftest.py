@@ -27,6 +27,12 @@ def backend(request):
     return request.param
 
 
+@pytest.fixture(scope="session", params=NATIVE)
+def native(request):
+    """For a comparison with Numba."""
+    return request.param
+
+
 @pytest.fixture(scope="session")
 def outside_data():
     """Other people's data, which the project does not hold: see docs/benchmarks.md."""

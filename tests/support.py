@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from click.testing import CliRunner
+from scipy.stats import gmean
 
 import manyfit as mf
 from manyfit.backends.batch import Course
@@ -78,6 +79,50 @@ def reference_lm(network, X, y, weight, alpha, epochs):
         network = trial
         mu.append(trying / 10)
     return network, mu
+
+
+def reference_bayes(network, X, y, epochs):
+    """The evidence update of docs/methods.md. Returns the last network, and its effective weights."""
+    y, mu, w = y.reshape(len(X), -1), 5e-3, network.weights
+    # One decay for each input, for each later layer, and for each layer's biases
+    names = [
+        (l, "bias" if i == len(coefs) else i * (l == 0))
+        for l, coefs in enumerate(network.coefs)
+        for i in range(len(coefs) + 1)
+        for _ in range(coefs.shape[1])
+    ]
+    group = pd.factorize(pd.Series(names))[0]
+    decay, precision, spent = np.full(len(w), 0.05), np.ones(y.shape[1]), 0.0
+
+    def system():
+        J, e = linearised(with_weights(network, w), X, y, np.ones(len(X)))
+        return np.einsum("o,nop,noq->pq", precision, J, J), np.einsum(
+            "o,nop,no->p", precision, J, e
+        )
+
+    def sse(w):
+        return ((y - with_weights(network, w).predict(X).reshape(y.shape)) ** 2).sum(axis=0)
+
+    def noise():
+        return sse(w) / max(len(y) * (1 - 1.4 * spent / y.size), 1)
+
+    def determined():
+        return 1 - decay * np.linalg.inv(system()[0] + np.diag(decay)).diagonal()
+
+    for epoch in range(epochs):
+        if epoch >= 5 and epoch % 3 == 2:
+            precision = gmean(noise()) / noise()
+            spent = (each := determined()).sum()
+            shares = (np.bincount(group, each) + 0.5) / (np.bincount(group, w * w) + 0.125)
+            decay = gmean(noise()) * shares[group]
+        curvature, gradient = system()
+        while True:
+            trial = w + np.linalg.solve(curvature + np.diag(decay + mu), gradient - decay * w)
+            if precision @ (sse(trial) - sse(w)) + decay @ (trial**2 - w**2) < 0:
+                break
+            mu *= 5
+        w, mu = trial, mu / 3
+    return with_weights(network, w), determined().sum()
 
 
 def rmse(y, predicted):

@@ -3,7 +3,7 @@ import pytest
 
 import manyfit as mf
 from manyfit.engine.job import Evidence
-from support import from_start, linearised, process, random_network, rmse
+from support import from_start, linearised, process, random_network, reference_bayes, rmse
 
 
 def bayes(hidden=(6,), **params):
@@ -24,13 +24,13 @@ def test_effective_weights_match_the_formula(backend, sizes, rows):
 
 
 @pytest.mark.parametrize(("rows", "outputs"), [(20, 1), (100, 1), (15, 2), (100, 3)])
-def test_backends_agree_through_the_first_tunings(backend, rows, outputs):
-    X, y = process(rows, 3, outputs)
-    found, expected = (
-        bayes(max_iter=12, backend=b, precision="double").fit(X, y) for b in (backend, "numba")
-    )
-    np.testing.assert_allclose(found.predict(X), expected.predict(X), atol=1e-8)
-    np.testing.assert_allclose(*(m.runs_["effective_weights"] for m in (found, expected)))
+def test_it_follows_the_evidence_written_in_numpy_through_four_tunings(backend, rows, outputs):
+    X, y = process(rows, 3, outputs, noise=0.1)
+    start = random_network((3, 5, outputs), ["tanh", "identity"])
+    expected, effective = reference_bayes(start, X, y, epochs=16)
+    found = from_start(start, max_iter=16, backend=backend).fit(X, y)
+    np.testing.assert_allclose(found.predict(X), expected.predict(X), atol=1e-7)
+    assert found.runs_.loc[0, "effective_weights"] == pytest.approx(effective)
 
 
 def test_an_idle_input_is_switched_off(backend):

@@ -44,13 +44,13 @@ def test_weights_and_gaps_enter_the_gradient(backend):
 
 @pytest.mark.parametrize("solver", ["sgd", "adam"])
 @pytest.mark.parametrize("batch_size", [1, 7, 32, 100])
-def test_backends_agree_on_mini_batches(backend, solver, batch_size):
+def test_backends_agree_on_mini_batches(native, solver, batch_size):
     X, y = process(150, 3, 2)
     params = {"solver": solver, "batch_size": batch_size, "max_iter": 5, "n_restarts": 11}
     params["precision"] = "double"
     groups = np.arange(150) ** 2 // 900  # of unequal sizes, so the lanes fall out of step
     found, expected = (
-        descent(backend=b, **params).fit(X, y, groups=groups) for b in (backend, "numba")
+        descent(backend=b, **params).fit(X, y, groups=groups) for b in (native, "numba")
     )
     np.testing.assert_allclose(found.predict(X), expected.predict(X), atol=1e-8)
     assert found.runs_["best_epoch"].tolist() == expected.runs_["best_epoch"].tolist()

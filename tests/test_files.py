@@ -309,10 +309,6 @@ def test_a_workspace_either_way_round():
     assert mf.read_table("w.mat", sheet="x_test,t_test").shape == (9, 4)
 
 
-def test_info_describes_a_network(outside_data):
-    assert "network: " in run("info", outside_data / "matlab" / "fitnet_workspace.mat")
-
-
 def test_variables_in_rows_are_named():
     message = refusal("fit", CASES / "variables_in_rows.csv", "--target", "yield", "--out", "m")
     assert "'yield' is row 5, not a column" in message

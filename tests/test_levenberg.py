@@ -76,6 +76,18 @@ def test_matlab_run_replays(backend, outside_data):
     assert model.runs_.loc[0, ["best_epoch", "epochs", "stop"]].tolist() == [15, 21, "validation"]
 
 
+def test_early_stopping_follows_trainlms_rule_written_in_numpy(backend):
+    """Six epochs in a row above the best validation error end it, and the best weights are kept."""
+    (X, y), start = process(70, noise=0.3), random_network((3, 6, 1), ["tanh", "identity"])
+    steps = [reference_lm(start, X[:45], y[:45], np.ones(45), 0, k)[0] for k in range(25)]
+    errors = [np.mean((y[45:] - each.predict(X[45:])) ** 2) for each in steps]
+    last = next(k for k in range(25) if k - np.argmin(errors[: k + 1]) == 6)
+    model = from_start(start, solver="lm", early_stopping=True, backend=backend)
+    model.fit(X, y, subset=["train"] * 45 + ["validation"] * 25)
+    np.testing.assert_allclose(model.history_["validation_mse"], errors[: last + 1], rtol=1e-7)
+    np.testing.assert_allclose(model.predict(X), steps[last - 6].predict(X), atol=1e-7)
+
+
 def test_a_linear_network_with_decay_is_ridge(backend):
     X, y = process()
     model = lm((), alpha=3, scaling=None, early_stopping=False, tol=0, backend=backend).fit(X, y)

@@ -91,10 +91,9 @@ def test_with_full_gain_measurements_replace_the_past(core, seed):
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_the_backends_follow_alike(core, seed):
+def test_the_backends_follow_alike(native, seed):
     course, w = random_course(seed)
-    core.kernels.follow(course, w, found := np.empty(course.y.shape))
-    backends.load("numba" if core.name != "numba" else "auto").kernels.follow(
-        course, w, other := np.empty(found.shape)
-    )
+    found, other = np.empty((2, *course.y.shape))
+    backends.load(native).kernels.follow(course, w, found)
+    backends.load("numba").kernels.follow(course, w, other)
     np.testing.assert_allclose(found, other, atol=1e-11)

@@ -3,6 +3,8 @@ import pytest
 from scipy.io import loadmat, savemat
 
 import manyfit as mf
+from consumers import run_octave_code
+from support import run
 
 RNG = np.random.default_rng(0)
 W, B, V, C = (RNG.normal(size=shape) for shape in [(4, 2), (4, 1), (1, 4), (1, 1)])
@@ -64,6 +66,16 @@ def test_a_network_of_2011_has_only_the_ends_of_its_ranges(tmp_path):
     savemat(tmp_path / "old.mat", old)
     with pytest.raises(ValueError, match="fixunknowns"):
         mf.load(tmp_path / "old.mat")
+
+
+def test_a_workspace_that_octave_saved_gives_octaves_outputs(tmp_path):
+    savemat(tmp_path / "given.mat", workspace())
+    code = """load given.mat; x = [1 9 4; 0 0 0; -2 0.5 3]; s = net.inputs{1}.processSettings{2};
+z = net.LW{2, 1} * tanh(net.IW{1} * ((x([1 3], :) - s.xoffset) .* s.gain - 1) + net.b{1}) + net.b{2};
+save -v7 w.mat net; fprintf('%.17g ', x, z / 0.25 + 70)"""
+    *X, y = run_octave_code(tmp_path, code).reshape(4, 3)
+    np.testing.assert_allclose(mf.load(tmp_path / "w.mat").predict(X), y, rtol=1e-13)
+    assert "network: " in run("info", tmp_path / "w.mat")
 
 
 def test_a_real_workspace_gives_matlabs_outputs(outside_data):

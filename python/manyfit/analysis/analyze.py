@@ -39,6 +39,7 @@ from manyfit.estimators.sweep import NetSweep
 from manyfit.estimators.table import TableModel
 from manyfit.model.model import SetAsideWarning
 from manyfit.options import check_bool, is_auto
+from manyfit.progress import working
 from manyfit.study.fitting import stated_order
 from manyfit.tables.historian import joined
 
@@ -46,6 +47,7 @@ Names = str | Sequence[str]
 type Table = str | os.PathLike[str] | pd.DataFrame
 
 
+@working("Analysing")
 def analyze(
     data: Table | Sequence[Table],
     targets: Names,

@@ -23,6 +23,7 @@ from manyfit.estimators.saved import saved_text
 from manyfit.estimators.sweep import NetSweep
 from manyfit.estimators.table import TableModel
 from manyfit.model.model import Model
+from manyfit.progress import working
 
 if TYPE_CHECKING:
     from manyfit.analysis.report.paper import Paper
@@ -164,6 +165,7 @@ class Analysis:
         with claimed(folder := Path(folder), force, *self.paths):
             self.write(folder, settings)
 
+    @working("Writing the report")
     def write(self, folder: Path, settings: Optimum | None = None) -> None:
         """For a caller that has `claimed` the folder. All files change, or none."""
         paper, runs = self._paper(), self.estimator.estimator_.runs_

@@ -53,17 +53,16 @@ def _kernels(name: str) -> ModuleType:
 @cache
 def instruction_sets() -> tuple[str, ...]:
     """Those that were built and that this CPU can run, widest first."""
-    if find_spec(f"{__name__}._core_baseline") is None:
+    if find_spec(f"{__name__}._cpu") is None:
         return ()
-    # The baseline is asked, since an illegal instruction in a wider module could not be caught.
-    runnable = _kernels("cpp-baseline").runnable()
+    runnable = import_module(f"{__name__}._cpu").runnable()
     return tuple(isa for isa in runnable if find_spec(f"{__name__}._core_{isa}"))
 
 
 @cache
 def _fall_back() -> str:
     warnings.warn(
-        "manyfit's C++ core was not built, so it runs on Numba, which is slower and compiles on "
+        "manyfit's C++ core was not built for this CPU, so it runs on Numba, which is slower and compiles on "
         "first use. For the core, install a C++17 compiler and reinstall manyfit.",
         stacklevel=2,
     )

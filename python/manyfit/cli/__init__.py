@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from manyfit import __version__, words
+from manyfit import __version__, progress, words
 from manyfit.cli import printing
 from manyfit.cli.info import info
 from manyfit.cli.planning import optimize, suggest
@@ -29,7 +29,7 @@ class _Commands(click.Group):
     def invoke(self, context: click.Context) -> Any:
         """The library's errors and warnings are written for users: no traceback is needed."""
         printing.prepare_streams()
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), progress.working("Working", asked=True):
             warnings.showwarning = lambda message, *_, **__: printing.echo(
                 printing.as_flags(f"Note: {message}"), err=True
             )

@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from manyfit import files, words
+from manyfit import files, progress, words
 
 _ALIASES = {"stay_in_data=False": "--extrapolate", "steps=": "--step", "allowed=": "--allow"}
 
@@ -34,6 +34,7 @@ def prepare_streams() -> None:
 
 
 def echo(text: str = "", err: bool = False) -> None:
+    progress.hush()
     click.echo(words.harmless(text), err=err)
 
 
@@ -59,6 +60,7 @@ def _time_as_text(value: Any) -> str | None:
 
 
 def as_json(value: Any) -> None:
+    progress.hush()
     click.echo(json.dumps(_strict(value), indent=1, default=_time_as_text))
 
 
@@ -67,6 +69,7 @@ def rows(frame: Any, out: Path | None, is_json: bool) -> None:
     if not out and is_json:
         as_json(frame.to_dict("records"))
     elif not out:
+        progress.hush()
         words.inert(frame).to_csv(sys.stdout, index=False, lineterminator="\n")
     else:
         with files.replacing(out) as file:

@@ -125,7 +125,7 @@ def _analyze(
     caller = Caller(
         shlex.join(["manyfit", *click.get_current_context().meta["words"]]), printing.as_flags
     )
-    facts = analyze(files, target, out=out, verbose=not as_json, caller=caller, **given).facts()
+    facts = analyze(files, target, out=out, caller=caller, **given).facts()
     if as_json:
         return printing.as_json(facts | {"out": str(out)})
     for line in as_text(facts).splitlines():

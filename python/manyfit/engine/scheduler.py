@@ -20,6 +20,7 @@ from manyfit.engine import remote
 from manyfit.engine.checkpoint import Checkpoint
 from manyfit.engine.job import Job
 from manyfit.engine.runs import Runs
+from manyfit.progress import working
 
 # A task yields the jobs that it needs next, is sent their runs, and at last returns its result.
 type Task[T] = Generator[list[Job], list[Runs], T]
@@ -214,25 +215,12 @@ class _Call:
 @contextmanager
 def _progress(shown: bool, planned_runs: int) -> Iterator[Callable[[int, int], None]]:
     """Gives advance(runs done, runs queued). A blend queues more than it could plan."""
-    if not shown:
-        yield lambda runs, added: None
-        return
-    from rich import progress
-    from rich.console import Console
-
-    columns = (
-        progress.TextColumn("Training"),
-        progress.BarColumn(),
-        progress.MofNCompleteColumn(),
-        progress.TimeElapsedColumn(),
-        progress.TimeRemainingColumn(),
-    )
-    with progress.Progress(*columns, console=Console(stderr=True)) as display:
-        bar, done, queued = display.add_task("", total=planned_runs), 0, 0
+    done, queued = 0, 0
+    with working("Training", shown) as count:
 
         def advance(runs: int, added: int) -> None:
             nonlocal done, queued
             done, queued = done + runs, queued + added
-            display.update(bar, completed=done, total=max(queued, planned_runs))
+            count(done, max(queued, planned_runs))
 
         yield advance

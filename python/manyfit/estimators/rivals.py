@@ -19,12 +19,14 @@ from manyfit.data.streams import RandomState, resolve_seed
 from manyfit.estimators.baselines import PCR, TunedSVR
 from manyfit.estimators.regressor import NetRegressor
 from manyfit.options import is_auto
+from manyfit.progress import working
 from manyfit.recipes.units import settle_units
 from manyfit.study.comparison import Comparison, compare_on, draw_subsets
 from manyfit.study.fitting import stated_order
 from manyfit.study.quadratic import has_quadratic, quadratic
 
 
+@working("Comparing")
 def compare(
     X: ArrayLike,
     y: ArrayLike,

@@ -18,6 +18,7 @@ from manyfit.estimators.regressor import NetRegressor
 from manyfit.estimators.sweep import MOST_CANDIDATES, Grid, NetSweep
 from manyfit.model.network import count_weights
 from manyfit.options import check_choice, check_float, check_int
+from manyfit.progress import working
 
 
 def topology_grid(
@@ -69,6 +70,7 @@ class Growth:
     steps: pd.DataFrame  # a row of `NetSweep.summary_` for each size tried
 
 
+@working("Growing")
 def grow(
     estimator: NetRegressor,
     X: ArrayLike,

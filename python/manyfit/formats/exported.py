@@ -11,11 +11,13 @@ from manyfit.model.dynamic import DynamicModel
 from manyfit.model.model import Model, as_model
 from manyfit.model.program import Program
 from manyfit.options import check_bool, check_float
+from manyfit.progress import working
 
 _SUFFIXES, _STATELESS = (".xlsx", ".c", ".py", ".m", ".onnx", ".txt"), (".onnx", ".txt")
 _COVERAGE = 0.9
 
 
+@working("Exporting")
 def export(
     model: Any,
     path: str | os.PathLike[str],
@@ -51,7 +53,7 @@ def export(
     ports = Ports.of(model, coverage, check_bool("encoded", encoded))
     files.write(path, _content(model, ports, path.stem, suffix))
     for words in model.refusals:
-        warnings.warn(words, stacklevel=2)
+        warnings.warn(words, stacklevel=3)
 
 
 def _content(model: Model, ports: Ports, stem: str, suffix: str) -> str | bytes:

@@ -21,9 +21,11 @@ from manyfit.engine.settings import BAYES
 from manyfit.model.calibration import Calibration
 from manyfit.model.ensemble import Ensemble, within
 from manyfit.model.functions import Chain
+from manyfit.model.metrics import weighted_mean
 from manyfit.model.model import REFUSAL, Model, as_model
 from manyfit.model.network import Network, count_weights, layers_of
 from manyfit.options import check_int
+from manyfit.progress import working
 
 _SHARE, _FEWEST_WEIGHTS, _MOST_WEIGHTS, _FIRST_WEIGHTS = 10, 60, 800, 40
 # A miss of this times the root of the weights, in units of the model's own error, is not worth
@@ -40,6 +42,7 @@ class _Pupil(NamedTuple):
     miss: float  # of the worst output, over the model's own error
 
 
+@working("Making it compact")
 def compact(model: Any, max_weights: int | None = None, *, random_state: RandomState = 0) -> Model:
     """One small network of tanh units that predicts nearly as the model does, inside the data.
 
@@ -192,7 +195,7 @@ def _sweep(lesson: _Lesson, most: int) -> Task[Ensemble]:
 
 
 def _rms(values: Floats) -> Floats:
-    return np.asarray(np.sqrt(np.ma.masked_invalid(values**2).mean(axis=0).filled(np.nan)))
+    return np.sqrt(weighted_mean(values**2, np.ones(len(values))))
 
 
 def _as_model(whole: Model, ensemble: Ensemble, lesson: _Lesson) -> Model:
@@ -222,6 +225,6 @@ def _as_model(whole: Model, ensemble: Ensemble, lesson: _Lesson) -> Model:
         if after[o] > 0.95 * spread[o] > before[o]:
             verdicts[name] = f"{REFUSAL}: it is too small. {words}"
         if loss > _NOTICEABLE:
-            warnings.warn(f"{name}: {words} Allow more with `max_weights=`.", stacklevel=3)
+            warnings.warn(f"{name}: {words} Allow more with `max_weights=`.", stacklevel=4)
     rmse = None if np.isnan(after).any() else tuple(after.tolist())
     return replace(small, calibrator=calibrator, verdicts=verdicts, errors=rmse)

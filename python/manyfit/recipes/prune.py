@@ -18,6 +18,7 @@ from manyfit.model.ensemble import Ensemble, Stack
 from manyfit.model.model import Model, Once, as_model
 from manyfit.model.network import Network, layers_of
 from manyfit.options import check_float
+from manyfit.progress import working
 from manyfit.recipes.crossfit import calibrate
 from manyfit.recipes.fit import Fit, fit_behind
 
@@ -91,6 +92,7 @@ class _Problem:
         return np.asarray(self.backend.train(batch).weights[0])
 
 
+@working("Pruning")
 def prune(model: Any, *, step: float = 0.05, tolerance: float = 0.02) -> Pruning:
     """Remove a single fitted network's least salient weights, a share `step` of them at a time.
 

@@ -12,8 +12,9 @@ from manyfit.data.checks import as_frame, one_per_row
 from manyfit.data.names import levels_of
 from manyfit.data.related import find_units
 from manyfit.data.units import independent
-from manyfit.model.model import Model, as_model
+from manyfit.model.model import REFUSAL, Model, as_model
 from manyfit.options import check_float
+from manyfit.progress import working
 from manyfit.study.change import FAR, find_change
 from manyfit.words import labelled, listing, rows_in_words, tabulated
 
@@ -72,6 +73,7 @@ class Check:
         )
 
 
+@working("Checking")
 def check(model: Any, X: Any, y: Any = None, *, groups: Any = None, coverage: float = 0.9) -> Check:
     """Compare new measurements with what the model promised, and say whether to refit.
 
@@ -195,7 +197,7 @@ def _units(model: Model, x: Floats, y: Floats, groups: Any) -> tuple[Ints, bool]
 def _verdict(
     model: Model, findings: list[str], unseen: list[str], outside: float
 ) -> tuple[bool, str]:
-    if unfit := [name for name, text in model.verdicts.items() if text.startswith("Do not use")]:
+    if unfit := [name for name, text in model.verdicts.items() if text.startswith(REFUSAL)]:
         findings = [*findings, f'its verdict for {listing(unfit)} was "Do not use"']
     if findings:
         where = " Most of the new rows are outside its data." * (outside > 0.5)

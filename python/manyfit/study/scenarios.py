@@ -14,6 +14,7 @@ from manyfit.data.checks import check_weights, inputs_frame, one_per_row, target
 from manyfit.data.dataset import Dataset
 from manyfit.data.names import position
 from manyfit.data.splits import Folds
+from manyfit.progress import working
 from manyfit.recipes.units import settle_units
 from manyfit.study.fitting import out_of_fold, stated_order
 from manyfit.study.scoring import scores
@@ -21,6 +22,7 @@ from manyfit.study.scoring import scores
 _MOST_LEVELS = 200
 
 
+@working("Holding out")
 def hold_out(
     estimator: Any,
     X: ArrayLike,

@@ -12,6 +12,7 @@ import pandas as pd
 from manyfit.data.columns import Missing, marks_of, missing_codes
 from manyfit.data.names import find_column, is_numeric, matches
 from manyfit.data.schema import Schema
+from manyfit.progress import working
 from manyfit.tables.historian import widened
 from manyfit.tables.layout import Layout, find_layout
 from manyfit.tables.reading import Reading, from_frame
@@ -27,6 +28,7 @@ _MATLAB = (b"MATLAB ", b"# Created by Octave", b"Octave-1-", b"\x89HDF")  # Only
 _EXCEL_4 = (b"\x09\x00\x04\x00", b"\x09\x02\x06\x00", b"\x09\x04\x06\x00")
 
 
+@working("Reading")
 def read_table(
     path: str | os.PathLike[str],
     *,

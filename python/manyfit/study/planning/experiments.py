@@ -16,6 +16,7 @@ from manyfit.data.streams import RandomState, resolve_seed, sample_rows
 from manyfit.model.model import Model, as_model
 from manyfit.model.neighbours import Neighbours
 from manyfit.options import check_int
+from manyfit.progress import working
 from manyfit.study.planning.problem import Problem
 from manyfit.study.planning.search import BRIEF, Judge, Search, ranked
 from manyfit.study.planning.smooth import Smooth
@@ -26,6 +27,7 @@ _MOST_EXPERIMENTS, _MOST_CANDIDATES = 200, 1_000_000
 _STARTS, _PLACES, _BLOCK = 100, 128, 4096
 
 
+@working("Planning")
 def suggest(
     model: Any,
     goals: Any = None,
@@ -69,9 +71,9 @@ def suggest(
         else:
             table = _as_given(model, candidates, _picked(problem, listed, n))
     for doubt in problem.doubts() if listed is None else ():
-        warnings.warn(doubt, stacklevel=2)
+        warnings.warn(doubt, stacklevel=3)
     if len(table) < n:
-        warnings.warn(f"Only {len(table)} different experiments keep the limits.", stacklevel=2)
+        warnings.warn(f"Only {len(table)} different experiments keep the limits.", stacklevel=3)
     blank = [c.name for c in model.schema.inputs if c.name not in problem.limits.settable]
     table[[*blank, *model.schema.output_names]] = np.nan
     return table

@@ -11,6 +11,7 @@ from manyfit.arrays import Bools, Floats
 from manyfit.backends.threads import one_blas_thread
 from manyfit.data.streams import RandomState, resolve_seed
 from manyfit.options import check_float
+from manyfit.progress import working
 from manyfit.study.planning.problem import Problem, Prospect
 from manyfit.study.planning.window import window
 from manyfit.words import labelled, percent, tabulated
@@ -104,6 +105,7 @@ def _short(value: Any) -> str:
     return f"mostly {value}" if isinstance(value, str) else f"about {value:.4g}"
 
 
+@working("Searching")
 def optimize(
     model: Any,
     goals: Any = "max",

@@ -11,12 +11,14 @@ from manyfit.arrays import Floats
 from manyfit.backends.threads import one_blas_thread
 from manyfit.data.streams import RandomState, resolve_seed
 from manyfit.options import check_int
+from manyfit.progress import working
 from manyfit.study.planning.optimum import goals_met
 from manyfit.study.planning.problem import Problem
 
 _TIE_BREAK = 1e-2  # At each end, the other goal counts this much.
 
 
+@working("Searching")
 def trade_off(
     model: Any, goals: Any, points: int = 9, *, random_state: RandomState = 0, **options: Any
 ) -> pd.DataFrame:
@@ -73,7 +75,7 @@ def trade_off(
                 kept.append(int(k))
         prospect = problem.prospect(x[kept])
     for doubt in problem.doubts():
-        warnings.warn(doubt, stacklevel=2)
+        warnings.warn(doubt, stacklevel=3)
     values = pd.DataFrame(prospect.values, columns=wanted.names)
     values = values.iloc[:, [*pair, *np.delete(range(len(wanted.names)), pair)]]
     settings = problem.model.schema.decode(x[kept])[problem.limits.settable]
