@@ -82,7 +82,7 @@ def reference_lm(network, X, y, weight, alpha, epochs):
 
 
 def reference_bayes(network, X, y, epochs):
-    """The evidence update of docs/methods.md. Returns the last network, and its effective weights."""
+    """The evidence update of docs/methods.md. Returns the network and its effective weights."""
     y, mu, w = y.reshape(len(X), -1), 5e-3, network.weights
     # One decay for each input, for each later layer, and for each layer's biases
     names = [

@@ -181,7 +181,8 @@ def test_the_workbook_says_what_is_wrong_with_a_row(tmp_path):
         "outside the data: coats": {"coats": 9},
         "untried combination: catalyst=Co with line=3": {"catalyst": "Co"},
         "a gap was filled": {"cure (°C)": -999},
-        "missing input": {"coats": "two"},
+        "missing input: coats needs a number": {"coats": "two"},
+        "missing input: an unknown level": {"catalyst": "Pd"},
     }
     table = pd.DataFrame([fine | change for change in cases.values()])
     assert pasted(path, "Many rows", table)[1].iloc[:, -1].tolist() == list(cases)

@@ -71,7 +71,8 @@ def test_a_network_of_2011_has_only_the_ends_of_its_ranges(tmp_path):
 def test_a_workspace_that_octave_saved_gives_octaves_outputs(tmp_path):
     savemat(tmp_path / "given.mat", workspace())
     code = """load given.mat; x = [1 9 4; 0 0 0; -2 0.5 3]; s = net.inputs{1}.processSettings{2};
-z = net.LW{2, 1} * tanh(net.IW{1} * ((x([1 3], :) - s.xoffset) .* s.gain - 1) + net.b{1}) + net.b{2};
+scaled = (x([1 3], :) - s.xoffset) .* s.gain - 1;
+z = net.LW{2, 1} * tanh(net.IW{1} * scaled + net.b{1}) + net.b{2};
 save -v7 w.mat net; fprintf('%.17g ', x, z / 0.25 + 70)"""
     *X, y = run_octave_code(tmp_path, code).reshape(4, 3)
     np.testing.assert_allclose(mf.load(tmp_path / "w.mat").predict(X), y, rtol=1e-13)

@@ -13,7 +13,7 @@ _BAR = 24
 
 
 class _Line:
-    """A thread draws it, so it moves while the work is in a kernel. A log gets a line now and then."""
+    """A thread draws it, so it moves during a kernel too. A log gets a line now and then."""
 
     def __init__(self) -> None:
         self.words, self.done, self.total = "", 0, 0

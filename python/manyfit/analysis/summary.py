@@ -1,5 +1,6 @@
 """An analysis in words, for the screen, for JSON and for the report."""
 
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -73,7 +74,19 @@ def ranking(sweep: NetSweep) -> list[dict[str, Any]]:
     for role in ("train", "validation", "held_out", "test"):
         if summary[f"{role}_mse"].notna().any():
             table[f"{role}_rmse"] = np.sqrt(summary[f"{role}_mse"])
+    outputs = sweep.model_.schema.output_names
+    if len(outputs) > 1:  # The pooled errors above mix units.
+        table["score"] = summary["error"]
+        for role, name in product(("train", "validation", "held_out", "test"), outputs):
+            if (column := f"{role}_rmse[{name}]") in summary:
+                table[column] = summary[column]
     return list(table.assign(bic=summary["bic"]).to_dict("records"))
+
+
+def ranking_table(rows: list[dict[str, Any]]) -> pd.DataFrame:
+    """To be read: several outputs have their own errors, in place of pooled ones."""
+    table = pd.DataFrame(rows)
+    return table.loc[:, ~table.columns.str.endswith("_rmse")] if "score" in table else table
 
 
 def score_table(facts: dict[str, Any]) -> pd.DataFrame | None:

@@ -62,7 +62,7 @@ def instruction_sets() -> tuple[str, ...]:
 @cache
 def _fall_back() -> str:
     warnings.warn(
-        "manyfit's C++ core was not built for this CPU, so it runs on Numba, which is slower and compiles on "
+        "manyfit's C++ core was not built, so it runs on Numba, which is slower and compiles on "
         "first use. For the core, install a C++17 compiler and reinstall manyfit.",
         stacklevel=2,
     )

@@ -110,12 +110,11 @@ def sweep(
 def _analyze(
     files: tuple[Path, ...], target: tuple[str, ...], out: Path, as_json: bool, **given: Any
 ) -> None:
-    import pandas as pd
 
     from manyfit.analysis.analyze import analyze
     from manyfit.analysis.folder import RESULTS
     from manyfit.analysis.result import Caller
-    from manyfit.analysis.summary import as_text
+    from manyfit.analysis.summary import as_text, ranking_table
 
     given["independent"] = given["ordered"] is False
     rising, falling = given.pop("increasing"), given.pop("decreasing")
@@ -132,7 +131,7 @@ def _analyze(
         printing.echo(line)
     if facts["ranking"]:
         printing.echo()
-        printing.table(pd.DataFrame(facts["ranking"][:_SHOWN_RANKS]))
+        printing.table(ranking_table(facts["ranking"][:_SHOWN_RANKS]))
         printing.echo()
     printing.labelled(
         [("Wrote", f"{out}: {', '.join(RESULTS)}" + ", paper/" * bool(facts["ranking"]))]

@@ -128,7 +128,8 @@ def export(
     fitted = manyfit.load_model(model)
     if compact or max_weights:
         fitted = manyfit.compact(fitted, max_weights)
-        printing.labelled(("Compact", f"{name}: {text}") for name, text in fitted.verdicts.items())
+        printing.labelled(("Verdict", f"{name}: {text}") for name, text in fitted.verdicts.items())
+        printing.labelled([("Compact", fitted.note or "It is one small network already.")])
     with warnings.catch_warnings(action="always", category=UserWarning):  # such as a refusal
         manyfit.export(fitted, file, **given)
     printing.echo(f"Wrote {file}")

@@ -13,6 +13,7 @@ from manyfit.data.checks import as_floats, as_frame, names_of, require_finite, u
 from manyfit.data.columns import Column, as_numbers, check_prefixes, stated_units, with_ranges
 from manyfit.data.names import find_column, levels_of, matches, numbered, plain, position
 from manyfit.data.relations import LEEWAY, Relation, find_relations
+from manyfit.data.ruler import Ruler
 from manyfit.data.sequence import averaged, past_values, rows_held, spacing_of, time_order
 from manyfit.data.times import clock_of
 from manyfit.options import check_choice
@@ -94,6 +95,10 @@ class Schema:
             for level in c.levels
         ]
         return (*(c for c in self.inputs if c.kind != "levels"), *flags)
+
+    @cached_property
+    def ruler(self) -> Ruler:
+        return Ruler.of(self.features)
 
     @property
     def feature_names(self) -> list[str]:

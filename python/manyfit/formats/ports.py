@@ -15,6 +15,8 @@ from manyfit.data.columns import Column, marks_of
 from manyfit.model.model import Model
 from manyfit.words import listing, percent, short
 
+FRACTION = "a fraction: 29% is 0.29"
+
 
 class Port(NamedTuple):
     """An input or an output."""
@@ -54,6 +56,7 @@ class Ports:
     errors: Floats  # per output; NaN if unknown
     resolution: Floats
     verdicts: list[str]
+    note: str
     coverage: float | None
 
     @classmethod
@@ -81,11 +84,16 @@ class Ports:
             model.rmse,
             model.resolution,
             [model.verdicts.get(name, "") for name in schema.output_names],
+            model.note,
             coverage,
         )
 
     def without_fills(self) -> Ports:
         return replace(self, inputs=[port._replace(fill=None) for port in self.inputs])
+
+    @property
+    def fractions(self) -> list[bool]:
+        return [port.note == FRACTION for port in self.inputs]
 
     @property
     def has_levels(self) -> bool:
@@ -103,7 +111,7 @@ class Ports:
             size = f"{short(error)} {port.unit}".strip()
             words = verdict + f" Error on unseen rows: {size} (RMSE)." * bool(error == error)
             lines += [f"{port.name}: {words.strip()}"] * bool(words)
-        return lines
+        return lines + [self.note] * bool(self.note)
 
     def heading(self, x: str, y: str, first: int = 0, levels: bool = True) -> list[str]:
         """`x` and `y` are formats for the numbers of the inputs and of the outputs. `levels` says
@@ -145,5 +153,5 @@ def _port(column: Column, fills: bool) -> Port:
     elif column.lag:
         note = f"{column.source} as known {column.lag} rows earlier in the same run"
     elif column.percent:
-        note = "a fraction: 29% is 0.29"
+        note = FRACTION
     return Port(column.name, column.unit, limits, numbered, column.fill if fills else None, note)

@@ -30,7 +30,14 @@ class Domain:
         self._low, self._high = x.min(axis=0), x.max(axis=0)
         span = self._high - self._low
         # The next row of the same process passes an end by about one gap between rows.
-        self._margin = np.maximum(span * (_MARGIN + 1 / len(x)) + 1e-12 * np.abs(self._low), 1e-150)
+        reach = (_MARGIN + 1 / len(x)) * np.array([[-1], [1]]) + [[0], [1]]
+        margin = np.abs(
+            schema.ruler.between(self._low, self._high, reach) - [self._low, self._high]
+        )
+        # A quantity that was never negative does not become so, nor one in decades near 0.
+        least = self._low * np.where(schema.ruler.knee > 0, 0.5, 1)
+        margin[0] = np.where(self._low >= 0, np.minimum(margin[0], least + 1e-9 * span), margin[0])
+        self._margin = np.maximum(margin + 1e-12 * np.abs(self._low), 1e-150)
         graded = ((self._low < x) & (x < self._high)).any(axis=0)  # no flag, and not two-valued
         self._centre, self._per_deviation = x.mean(axis=0), np.zeros(len(span))
         if graded.sum() > 1:
@@ -54,7 +61,9 @@ class Domain:
     def remoteness(self, x: Floats) -> Floats:
         """(rows, 3): past the ranges, from the centre and from the nearest row. 1 is the edge."""
         x = np.where(np.isnan(x), 1e150, x)  # A row that cannot be placed is outside.
-        past = (np.maximum(self._low - x, x - self._high) / self._margin).max(axis=1)
+        past = np.maximum(
+            (self._low - x) / self._margin[0], (x - self._high) / self._margin[1]
+        ).max(axis=1)
         nearest = np.max([view.distance(x) for view in self._views], axis=0)
         return np.column_stack([past, self._from_centre(x) / self._radius, nearest / self._edge])
 
@@ -66,7 +75,7 @@ class Domain:
     @property
     def box(self) -> Floats:
         """(2, features): the ranges, with their margins."""
-        return np.array([self._low - self._margin, self._high + self._margin])
+        return np.array([self._low - self._margin[0], self._high + self._margin[1]])
 
     @property
     def views(self) -> list[tuple[Ints, Floats, Floats]]:

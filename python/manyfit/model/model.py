@@ -72,6 +72,8 @@ class Model:
         The training rows, as features. An imported network has none.
     verdicts : mapping of output to text
         From `analyze`.
+    note : str
+        From `compact`: what was lost.
     source : str or None
         From `analyze`: the SHA-256 of each data file, with spaces between.
     """
@@ -85,6 +87,7 @@ class Model:
     verdicts: Mapping[str, str] = field(default_factory=dict)
     source: str | None = None
     errors: tuple[float, ...] | None = None  # per output: the RMSE that its verdict rests on
+    note: str = ""
     directions: tuple[int, ...] | None = None  # per feature, from `monotonic_cst`
     backend: str = "auto"
     n_jobs: int | None = None
@@ -364,7 +367,8 @@ class Model:
     def _repr_html_(self) -> str:
         verdicts = (f"{name}: {verdict}" for name, verdict in self.verdicts.items())
         lines = (
-            f"<p>{html.escape(str(each))}</p>" for each in (self, *verdicts, *self.schema.relations)
+            f"<p>{html.escape(str(each))}</p>"
+            for each in (self, *verdicts, *filter(None, [self.note]), *self.schema.relations)
         )
         table = self.schema.table().to_html(na_rep="", float_format="{:.5g}".format, max_rows=60)
         return f"{''.join(lines)}{table}"

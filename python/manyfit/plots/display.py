@@ -51,3 +51,13 @@ class Display:
 def wrapped(name: object, width: int = 32) -> str:
     """A column's name as a label. It is the user's text: a pair of dollar signs is no formula."""
     return textwrap.fill(str(name), width, max_lines=3, placeholder="…").replace("$", r"\$")
+
+
+def scale_of(grid: Any) -> dict[str, Any]:
+    """Keywords for `set_xscale`: logarithmic, where the grid of an input spans decades."""
+    values = np.asarray(grid)
+    if np.ptp(steps := np.diff(values)) <= steps.mean():
+        return {"value": "linear"}
+    if values[0] > 0:
+        return {"value": "log"}
+    return {"value": "symlog", "linthresh": np.abs(values[values != 0]).min()}

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from manyfit.data.names import NameOrNumber, position
 from manyfit.data.streams import sample_rows
-from manyfit.plots.display import BLUE, GREY, RED, Display, wrapped
+from manyfit.plots.display import BLUE, GREY, RED, Display, scale_of, wrapped
 from manyfit.study.effects import Effects, Surface, effect_curves, surface
 
 _MOST_POINTS = 2000
@@ -71,6 +71,8 @@ class EffectDisplay(Display):
         )
         ax.axvline(self.effects.base[name], color=GREY, ls=":", lw=1)
         ax.locator_params("x", nbins=4)
+        if (scale := scale_of(curve["value"]))["value"] != "linear":
+            ax.set_xscale(**scale)
 
     def _by_level(self, ax: Axes, name: str, curves: pd.DataFrame) -> None:
         levels = self.effects.levels[name]
@@ -111,6 +113,8 @@ class ContourDisplay(Display):
         (ax,), found = axes, self.surface
         outputs = list(found.predicted)
         output = outputs[position(self.output, outputs, "output")]
+        ax.set_xscale(**scale_of(found.x))
+        ax.set_yscale(**scale_of(found.y))
         filled = ax.contourf(found.x, found.y, found.predicted[output], levels=12, cmap="viridis")
         ax.figure.colorbar(filled, ax=ax, label=wrapped(output, 45))
         veil = found.outside.astype(np.float64)

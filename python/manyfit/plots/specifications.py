@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from manyfit.data.names import NameOrNumber
-from manyfit.plots.display import BLUE, ORANGE, RED, Display, wrapped
+from manyfit.plots.display import BLUE, ORANGE, RED, Display, scale_of, wrapped
 from manyfit.words import percent
 
 if TYPE_CHECKING:
@@ -49,6 +49,8 @@ class SpecificationDisplay(Display):
     def _draw(self, axes: list[Axes]) -> None:
         (ax,), found = axes, self.overlay
         grid, keys = (found.x, found.y), list[Any]()
+        ax.set_xscale(**scale_of(found.x))
+        ax.set_yscale(**scale_of(found.y))
         if found.margin is not None:
             if found.margin.max() > 0:
                 ax.contourf(*grid, found.margin, levels=[0, found.margin.max() + 1], colors=_MET)

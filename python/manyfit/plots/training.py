@@ -91,7 +91,8 @@ class ArchitectureDisplay(Display):
         labels = ["×".join(map(str, hidden)) or "0" for hidden in table["hidden"]]
         some = slice(None, None, -(-len(at) // 20))
         ax.set_xticks(at[some], labels[some], rotation=90 if max(map(len, labels)) > 2 else 0)
-        ax.set(xlabel="Hidden units", ylabel="RMSE")
+        pooled = ", pooled over the outputs" * bool(table.columns.str.endswith("]").any())
+        ax.set(xlabel="Hidden units", ylabel=f"RMSE{pooled}")
         ax.legend(fontsize="small")
 
     def _heat(self, ax: Axes, table: pd.DataFrame, ranking: str, chosen: Any) -> None:

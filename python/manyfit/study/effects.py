@@ -46,11 +46,10 @@ def _other_levels(model: Model, feature: int) -> pd.Series | None:
     return pd.Series(counts / max(counts.sum(), 1), others)
 
 
-def _axis(values: Floats, points: int, extend: float) -> Floats:
-    reach = check_float("extend", extend) * np.ptp(values)
-    return np.linspace(
-        values.min() - reach, values.max() + reach, check_int("points", points, 2, 1000)
-    )
+def _axis(model: Model, feature: int, points: int, extend: float) -> Floats:
+    values, reach = model.training.x[:, feature], check_float("extend", extend)
+    shares = np.linspace(-reach, 1 + reach, check_int("points", points, 2, 1000))
+    return model.schema.ruler.take(feature).between(values.min(), values.max(), shares)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +84,7 @@ def effect_curves(
         )
     if not varying.size:
         raise ValueError("No input varies in the training rows, so none has an effect.")
-    values = np.array([_axis(x[:, i], points, 0) for i in varying])
+    values = np.array([_axis(model, i, points, 0) for i in varying.tolist()])
     grid = np.tile(row, (len(varying), points, 1))
     grid[np.arange(len(varying)), :, varying] = values
     for curve, i in zip(grid, varying.tolist(), strict=True):
@@ -102,13 +101,15 @@ def effect_curves(
     low, high = (predicted * np.nan,) * 2
     if coverage is not None:
         low, high = model.interval(grid, coverage)
+    ruler = model.schema.ruler.take(varying.tolist())
+    spread = ruler.even(x[:, varying]).std(axis=0)
     moved, curves, rankings = np.array(names)[varying], {}, {}
     for o, output in enumerate(model.schema.output_names):
         columns = {"input": moved.repeat(points), "value": values.ravel()}
         columns |= {"prediction": predicted[:, o], "low": low[:, o], "high": high[:, o]}
         curves[output] = pd.DataFrame(columns | {"outside": outside})
         heights = predicted[:, o].reshape(values.shape)
-        slopes = np.diff(heights) / np.diff(values) * x.std(axis=0)[varying, None]
+        slopes = np.diff(heights) / np.diff(ruler.even(values.T).T) * spread[:, None]
         steepest = slopes[np.arange(len(slopes)), np.abs(slopes).argmax(axis=1)]
         ranking = pd.DataFrame({"steepest": steepest, "span": np.ptp(heights, axis=1)}, moved)
         rankings[output] = ranking.sort_values("steepest", key=np.abs, ascending=False)
@@ -143,10 +144,7 @@ def surface(
     data = model.training.x[:, pair]
     if pair[0] == pair[1] or not np.ptp(data, axis=0).all():
         raise ValueError(f"A surface needs two different inputs that vary, not {x!r} and {y!r}.")
-    axes = [
-        pd.Series(_axis(v, points, extend), name=names[i])
-        for i, v in zip(pair, data.T, strict=True)
-    ]
+    axes = [pd.Series(_axis(model, i, points, extend), name=names[i]) for i in pair]
     grid = np.tile(row, (points * points, 1))
     grid[:, pair] = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, 2)
     heights = model.mean(grid).T.reshape(-1, points, points)

@@ -58,8 +58,9 @@ def _effects(model: Model, effects: Effects, target: str) -> Iterator[Picture]:
     )
     display = plots.EffectDisplay(effects, target, _MOST_EFFECTS)
     yield Picture.of(display, "Effect of each input", caption)
+    order = effects.ranking.loc[target].index[: 2 if mixed else None]
     graded = {c.name for c in model.schema.features if c.kind != "two-valued"} - mixed
-    if len(steepest := [name for name in effects.ranking.loc[target].index if name in graded]) > 1:
+    if len(steepest := [name for name in order if name in graded]) > 1:
         contours = plots.ContourDisplay(surface(model, *steepest[:2], points=40), target)
         caption = (
             "Circles are training rows, at any value of the other inputs. + is the typical row."

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from manyfit import plots
 from manyfit.analysis.report.parts import Picture, cells
-from manyfit.analysis.summary import ranking
+from manyfit.analysis.summary import ranking, ranking_table
 from manyfit.arrays import ROLES, TRAIN
 from manyfit.data.dataset import Dataset
 from manyfit.estimators.sweep import NetSweep
@@ -63,7 +63,7 @@ class Paper:
         pictures["parity"] = Picture(
             "Predicted against observed, by subset", "Of the saved model.", _parity(model, rows)
         )
-        return cls(pd.DataFrame(ranking(sweep)), pictures, single, words)
+        return cls(ranking_table(ranking(sweep)), pictures, single, words)
 
     @property
     def ranking(self) -> list[list[str]]:
@@ -129,7 +129,9 @@ class Paper:
 
 
 def _heading(name: str) -> str:
-    return "BIC" if name == "bic" else name.removesuffix("_rmse").replace("_", " ").capitalize()
+    kind, _, output = name.removesuffix("]").partition("[")
+    words = "BIC" if kind == "bic" else kind.removesuffix("_rmse").replace("_", " ").capitalize()
+    return f"{words}: {output}" if output else words
 
 
 def _errors(model: Model, rows: Dataset) -> str:

@@ -87,10 +87,15 @@ const valueOf = (x, { features, levels }) =>
   levels.length ? features.findIndex((f) => x[f] === 1) : x[features[0]];
 const isListed = (input) => input.levels.length > 0 || input.kind === "two-valued";
 
-function gridOf({ levels, kind, low, high }) {
+// The scale of `Ruler`, on which an input that spans decades has room for each.
+const even = ({ low, knee }, value) => (knee ? Math.asinh((value - low) / knee) : value);
+const raw = ({ low, knee }, place) => (knee ? low + knee * Math.sinh(place) : place);
+
+function gridOf(input) {
+  const { levels, kind, low, high, knee } = input, [first, last] = [even(input, low), even(input, high)];
   if (levels.length) return [...levels.keys()];
-  const count = kind === "two-valued" ? 2 : kind === "whole" ? Math.min(POINTS, high - low + 1) : POINTS;
-  return Array.from({ length: count }, (_, k) => (k + 1 < count ? low + ((high - low) * k) / (count - 1) : high));
+  const count = kind === "two-valued" ? 2 : kind === "whole" && !knee ? Math.min(POINTS, high - low + 1) : POINTS;
+  return Array.from({ length: count }, (_, k) => (k + 1 < count ? raw(input, first + ((last - first) * k) / (count - 1)) : high));
 }
 
 // The page.
@@ -103,11 +108,15 @@ function add(parent, tag, attributes = {}, text = "") {
 }
 
 function rounded(value, decimals) {
-  if (decimals > 7 || decimals < -5) return value.toPrecision(4);
+  const digits = decimals + 1 + Math.floor(Math.log10(Math.abs(value) || 1));
+  if (decimals > 7 || decimals < -5) return value.toPrecision(Math.min(Math.max(digits, 1), 15));
   return (Math.round(value * 10 ** decimals) / 10 ** decimals + 0).toFixed(Math.max(decimals, 0));
 }
 
 const onScale = (value, span, digits) => Number(rounded(value, digits - Math.ceil(Math.log10(span || 1))));
+const spanAt = ({ low, high, knee }, value) => (knee ? Math.hypot(value - low, knee) : high - low);
+const brief = (value) =>
+  (String(value).length > Math.max(6, value.toExponential().length) ? value.toExponential() : value);
 const cut = (text, most) => (text.length > most ? text.slice(0, Math.max(most - 1, 1)) + "…" : text);
 let settings = balance([...data.base], -1);
 
@@ -124,10 +133,11 @@ function addChart(card, input, grid, output) {
   add(svg, "rect", { class: "frame", ...frame });
   add(svg, "text", { x: LEFT, y: TOP - 3 }, cut(output.name, 32));
   const margin = isListed(input) ? (grid.at(-1) - grid[0]) / (grid.length - 1) / 2 : 0;
-  const across = (v) => LEFT + (frame.width * (v - grid[0] + margin)) / (grid.at(-1) - grid[0] + 2 * margin);
-  for (const v of !isListed(input) ? [input.low, input.high] : grid.length > 8 ? [] : grid) {
-    const anchor = isListed(input) ? "middle" : v === input.low ? "start" : "end";
-    const text = input.levels.length ? cut(input.levels[v], Math.floor(32 / grid.length)) : onScale(v, input.high - input.low, 3);
+  const [first, last] = [even(input, grid[0]) - margin, even(input, grid.at(-1)) + margin];
+  const across = (v) => LEFT + (frame.width * (even(input, v) - first)) / (last - first);
+  for (const v of !isListed(input) ? [input.low, ...(input.knee ? [grid[(POINTS - 1) / 2]] : []), input.high] : grid.length > 8 ? [] : grid) {
+    const anchor = isListed(input) ? "middle" : v === input.low ? "start" : v === input.high ? "end" : "middle";
+    const text = input.levels.length ? cut(input.levels[v], Math.floor(32 / grid.length)) : brief(onScale(v, spanAt(input, v), 3));
     add(svg, "text", { x: across(v), y: HEIGHT - 4, "text-anchor": anchor }, text);
   }
   const [band, outside, inside] = ["band", "outside", "inside"].map((name) => add(svg, "path", { class: name }));
@@ -139,18 +149,22 @@ const cards = data.inputs.map((input, i) => {
   const card = add(document.getElementById("cards"), "div", { class: "card" }), grid = gridOf(input);
   const label = add(card, "label", {}, input.name + (input.unit ? ` (${input.unit})` : ""));
   const controls = [], limits = { min: input.low, max: input.high, step: input.kind === "whole" ? 1 : "any" };
+  const slides = input.knee ? { min: 0, max: even(input, input.high), step: "any" } : limits;
   if (isListed(input)) {
     controls.push(add(label, "select", { "data-input": i }));
     for (const value of grid) add(controls[0], "option", { value }, input.levels[value] ?? value);
     add(card, "div", { class: "slider" });
   } else {
-    controls.push(add(card, "input", { type: "range", class: "slider", "data-input": i, "aria-label": input.name, ...limits }));
+    controls.push(add(card, "input", { type: "range", class: "slider", "data-input": i, "aria-label": input.name, ...slides }));
     controls.push(add(label, "input", { type: "number", ...limits }));
   }
   for (const control of controls) {
     control.addEventListener("input", () => {
       if (control.value === "") return;
-      settings = withValue(settings, input, Number(control.value));
+      let value = Number(control.value);
+      if (control.type === "range" && input.knee) value = Math.min(raw(input, value), input.high);
+      if (control.type === "range" && input.kind === "whole") value = Math.round(value);
+      settings = withValue(settings, input, value);
       show(control);
     });
     control.addEventListener("change", () => control.type === "number" && showSettings());
@@ -176,13 +190,13 @@ function drawCurve(chart, card, points, o, up) {
   for (const [name, path] of Object.entries({ band, inside, outside })) chart[name].setAttribute("d", path);
 }
 
-// A box shows digits enough that what it says gives the prediction that is shown.
 function showSettings(typing) {
   for (const { input, controls } of cards) {
     const value = valueOf(settings, input);
     controls[0].dataset.value = value;
     for (const control of controls.filter((each) => each !== typing))
-      control.value = control.type === "number" ? onScale(value, input.high - input.low, 5) : value;
+      control.value = control.type === "number" ? onScale(value, spanAt(input, value), 5)
+        : control.type === "range" ? even(input, value) : value;
   }
 }
 
@@ -210,7 +224,7 @@ function show(typing) {
       const chart = card.charts[o];
       if (!chart) return;
       drawCurve(chart, card, curves[i], o, up);
-      chart.ends.forEach((label, k) => (label.textContent = onScale(ends[k], ends[1] - ends[0], 3)));
+      chart.ends.forEach((label, k) => (label.textContent = brief(onScale(ends[k], ends[1] - ends[0], 3))));
       chart.spot.setAttribute("cx", chart.across(valueOf(settings, card.input)));
       chart.spot.setAttribute("cy", up(mean));
     });

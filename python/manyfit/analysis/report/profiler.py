@@ -40,6 +40,7 @@ def _inputs(model: Model, effects: Effects) -> list[dict[str, Any]]:
         {"name": c.name, "unit": c.unit * (c.unit not in c.name), "low": c.low, "high": c.high}
         | {"kind": "real" if c.name in mixed else c.kind, "levels": c.levels}
         | {"features": schema.positions(c.name), "drawn": c.name in drawn}
+        | {"knee": schema.ruler.knee[schema.positions(c.name)[0]]}
         for c in schema.inputs
     ]
 

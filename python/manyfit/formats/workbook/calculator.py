@@ -11,7 +11,7 @@ from manyfit.formats.workbook.steps import MISSING, Case, Steps
 from manyfit.model.fences import fences
 from manyfit.model.model import Model
 from manyfit.model.program import Program
-from manyfit.words import listing, percent
+from manyfit.words import listing, percent, rounded
 
 _MOST_CELLS, _FEWEST_ROWS, _MOST_ROWS = 50_000, 20, 200  # More would be slow to open.
 _TESTS = np.array([0.311, -0.433, 0.577])  # standard deviations from the means
@@ -33,7 +33,7 @@ def _ends(ports: Ports) -> list[str]:
 
 
 def _shown(case: Case, part: int, output: int) -> str:
-    return f'IF({case.check}="{MISSING}","{MISSING * (not part)}",{case.cells[part][output]})'
+    return f'IF({case.is_missing},"{MISSING * (not part)}",{case.cells[part][output]})'
 
 
 def _check(front: Front, case: Case, typed: Sequence[str]) -> str:
@@ -47,7 +47,7 @@ def _check(front: Front, case: Case, typed: Sequence[str]) -> str:
         else f"OR({','.join(gaps)})"
     )
     rest = f'IF({case.check}="OK","","; "&{case.check})'
-    return f'IF(AND({is_filled},{case.check}<>"{MISSING}"),"a gap was filled"&{rest},{case.check})'
+    return f'IF(AND({is_filled},NOT({case.is_missing})),"a gap was filled"&{rest},{case.check})'
 
 
 def _one_case(front: Front, sheet: Any, title: str, steps: Steps, row: list[Any]) -> None:
@@ -87,7 +87,14 @@ def _one_case(front: Front, sheet: Any, title: str, steps: Steps, row: list[Any]
             check = f'IF(SUM({flags})=1,"OK","pick one from the list")'
         else:
             if port.limits:
-                sheet.write_row(at, 3, [float(f"{end:.6g}") for end in port.limits])
+                sheet.write_row(
+                    at,
+                    3,
+                    [
+                        float(rounded(end, np.ptp(port.limits) / 1e3 or abs(end) / 1e3))
+                        for end in port.limits
+                    ],
+                )
                 low, high = port.limits
                 check = f'IF(OR(B{n}<{low!r},B{n}>{high!r}),"outside the data","OK")'
             gap = "needs a number" if port.fill is None else f"a gap: {port.fill:.6g} is used"

@@ -24,6 +24,10 @@ class Case(NamedTuple):
     cells: list[list[str]]  # the predictions, and any low ends and high ends
     values: Floats
 
+    @property
+    def is_missing(self) -> str:
+        return f'LEFT({self.check},{len(MISSING)})="{MISSING}"'
+
 
 class Blocks:
     """Matrices on one sheet, each under the last."""
@@ -112,7 +116,12 @@ class Steps:
             else:
                 self._formulas.append((step, FORMULAS[step.activation].excel.format(z)))
         self._check = check_formula(self._blocks, fences, ball, _down(1, count))
-        self._cases = 0
+        first = self._blocks.put(np.zeros((count, 0)))
+        for row, feature in enumerate(front.ports.features, first):
+            self._blocks.sheet.write_string(row, 0, front.ports.inputs[feature.input].name)
+        names, where = area(self._blocks.sheet, first, 0, count), f"1*ISNUMBER({_down(1, count)})"
+        why = f'IFERROR(INDEX({names},MATCH(0,{where},0))&" needs a number","an unknown level")'
+        self._missing, self._cases = f'"{MISSING}: "&{why}', 0
 
     @staticmethod
     def _runs(step: Step) -> list[range]:
@@ -147,7 +156,7 @@ class Steps:
         is_whole = f"COUNT({_down(1, count)})={count}"
         if flags:
             is_whole = f"AND({is_whole},SUM({_down(1 + count - flags, flags)})={texts})"
-        check = f'{{=IF({is_whole},{self._check},"{MISSING}")}}'.replace(_CASE, letter)
+        check = f"{{=IF({is_whole},{self._check},{self._missing})}}".replace(_CASE, letter)
         words = MISSING if is_blank else check_value(*self._fences, x)
         sheet.write_array_formula(0, column, 0, column, check, None, words)
         cells = [

@@ -88,7 +88,9 @@ class Limits:
         rules = self._constraints(as_list(constraints))
         rules += self._relations() if candidates is None else []
         flags = list(schema.flags.values())
-        self.region = Region(self._low, self._high, step, is_fine > 0, self._listed, flags, rules)
+        self.region = Region(
+            self._low, self._high, step, is_fine > 0, self._listed, flags, rules, schema.ruler
+        )
         about = [self._about(i) for i in range(len(step))]
         point = feasible_point(self.region, about) if rules else None
         self.anchor = np.reshape([] if point is None else point, (-1, len(step)))
@@ -212,7 +214,14 @@ class Limits:
             ends = np.array([np.ceil(low / step - 1e-9), np.floor(high / step + 1e-9)])
             values = multiples(ends, step) + 0.0 if ends[0] <= ends[1] else ends[:0]
         else:
-            return 10 ** (np.floor(np.log10(high - low)) + 1 - _DIGITS), True
+            # Of an input that spans decades, the lowest needs its digits too.
+            scale = min(
+                high - low,
+                10 * self._schema.ruler.stretch(self._low)[i]
+                if self._schema.ruler.knee[i]
+                else np.inf,
+            )
+            return 10 ** (np.floor(np.log10(scale)) + 1 - _DIGITS), True
         if not len(values):
             raise ValueError(
                 f"No value of {column.name!r} from {low:g} to {high:g} can be set. Widen its "

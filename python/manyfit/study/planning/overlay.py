@@ -8,6 +8,7 @@ import pandas as pd
 from manyfit.arrays import Bools, Floats
 from manyfit.data.names import NameOrNumber, find_position
 from manyfit.study.planning.optimum import Optimum
+from manyfit.study.planning.region import Region
 
 _POINTS, _PROBES, _CHUNK, _SWEEPS = 60, 15, 400, 40
 
@@ -26,6 +27,10 @@ class Overlay:
     confidence: float | None
 
 
+def _axis(region: Region, f: int, points: int) -> Floats:
+    return region.ruler.take(f).between(region.low[f], region.high[f], np.linspace(0, 1, points))
+
+
 def movable(optimum: Optimum) -> list[int]:
     """The features that can move by small amounts, those that matter most to the goals first."""
     problem = optimum.problem
@@ -33,7 +38,7 @@ def movable(optimum: Optimum) -> list[int]:
     found = np.flatnonzero(region.graded & problem.limits.is_settable).tolist()
 
     def effect(f: int) -> float:
-        x = _rows(optimum, [f], np.linspace(region.low[f], region.high[f], _PROBES)[:, None])
+        x = _rows(optimum, [f], _axis(region, f, _PROBES)[:, None])
         values = problem.prospect(x, False).values / goals.spread
         spans = np.ptp(values, axis=0)[goals.stated]
         return float(spans @ np.where(goals.is_limited[goals.stated], 1, 0.1))
@@ -74,9 +79,7 @@ def overlay(
         ) == np.linalg.matrix_rank(tied[:, ranked])
         if len(pair) < 2 and f not in pair and (can_balance or not pair):
             pair.append(f)
-    axes = [
-        pd.Series(np.linspace(region.low[f], region.high[f], _POINTS), name=names[f]) for f in pair
-    ]
+    axes = [pd.Series(_axis(region, f, _POINTS), name=names[f]) for f in pair]
     axes += [pd.Series([0.0, 1.0])] * (len(pair) == 1)
     grid = np.stack(np.meshgrid(*axes), axis=-1)
     rows, shape = _rows(optimum, pair, grid.reshape(-1, 2)[:, : len(pair)]), grid.shape[:2]

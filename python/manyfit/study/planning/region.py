@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from manyfit.arrays import Bools, Floats, Ints
+from manyfit.data.ruler import Ruler
 
 _TOLERANCE = 1e-10  # of the range of a rule's sum
 _MOST_SWEEPS = 30
@@ -32,6 +33,7 @@ class Region:
     listed: dict[int, Floats]  # sorted
     flags: list[Ints]  # per text input
     rules: list[Rule]
+    ruler: Ruler
 
     @cached_property
     def span(self) -> Floats:
@@ -83,7 +85,8 @@ class Region:
         return made
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
-        x = rng.uniform(self.low - self.step / 2, self.high + self.step / 2, (count, len(self.low)))
+        ends = self.low - self.step / 2, self.high + self.step / 2
+        x = self.ruler.between(*ends, rng.random((count, len(self.low))))
         for i, values in self.listed.items():
             x[:, i] = rng.choice(values, count)
         return self.make(x)

@@ -64,12 +64,13 @@ class Search:
             return np.asarray(starts[0])
 
         def made(columns: Floats) -> Floats:
-            x = np.tile(region.low, (columns.shape[1], 1))
-            x[:, free] += columns.T * region.span[free]
-            return region.make(x)
+            shares = np.zeros((columns.shape[1], len(free)))
+            shares[:, free] = columns.T
+            return region.make(region.ruler.between(region.low, region.high, shares))
 
         first = np.vstack([starts, region.draw(size - len(starts), self._rng)])
-        first = (first - region.low)[:, free] / region.span[free]
+        low, high = region.ruler.even(np.array([region.low, region.high]))
+        first = (region.ruler.even(first) - low)[:, free] / (high - low)[free]
         # Differences of 0 or 1 would leave a choice with no say in between.
         first += (
             self._rng.uniform(-_OVERHANG, _OVERHANG, first.shape)
@@ -120,8 +121,10 @@ class Search:
         """SLSQP on the first tier that fails, or else the last, with the earlier ones kept."""
         region, tiers = self._region, self._judge(x[None])
         aim = next((k for k, tier in enumerate(tiers[:-1]) if (tier > 0).any()), len(tiers) - 1)
-        span, ways = region.span[moving], np.diag(region.span)[moving]
-        start = (x - region.low)[moving] / span
+        unit = np.minimum(
+            region.span, np.where(region.ruler.knee > 0, 3 * region.ruler.stretch(x), np.inf)
+        )
+        ways, start = np.diag(unit)[moving], (x - region.low)[moving] / unit[moving]
 
         @lru_cache(2)
         def measured(key: bytes) -> tuple[Floats, Floats]:
@@ -148,7 +151,7 @@ class Search:
             start,
             jac=lambda u: measured(u.tobytes())[1][0].copy(),
             method="SLSQP",
-            bounds=[(0, 1)] * len(start),
+            bounds=[(0, end) for end in region.span[moving] / unit[moving]],
             constraints=[
                 {
                     "type": "ineq",

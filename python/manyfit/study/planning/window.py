@@ -45,8 +45,11 @@ def window(faults: Faults, best: Floats, region: Region, rng: np.random.Generato
     if not len(free):
         return np.array([best, best])
     whole = within(*scaled(np.array([region.low, region.high]) - best))
-    moves = np.array([whole.low - best, whole.high - best])[:, None] * np.eye(len(best))[free]
-    lines = whole.make((best + moves[:, :, None] * _SHARES[:, None]).reshape(-1, len(best)))
+    aims = np.where(
+        np.eye(len(best), dtype=bool)[free], np.array([[whole.low], [whole.high]]), best
+    )
+    lines = region.ruler.between(best, aims[:, :, None], _SHARES[:, None])
+    lines = whole.make(lines.reshape(-1, len(best)))
     is_good = (judged(lines, whole) <= 0).all(axis=1) & whole.allows(lines)
     shape = 2, len(free), len(_SHARES)
     gone = (lines - best).reshape(*shape, -1)[:, np.arange(len(free)), :, free].swapaxes(0, 1)
