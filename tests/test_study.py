@@ -3,6 +3,8 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from scipy import stats
+from scipy.spatial import Delaunay
+from scipy.spatial.distance import cdist
 from sklearn import metrics
 from sklearn.linear_model import LinearRegression
 from sklearn.preprocessing import scale
@@ -11,6 +13,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from statsmodels.stats.outliers_influence import variance_inflation_factor
 
 import manyfit as mf
+from manyfit.model.neighbours import Neighbours
 from support import COATING, lm, process, rmse
 
 COATED = pd.read_csv(COATING, index_col="run")
@@ -255,3 +258,21 @@ def test_a_surface_is_the_prediction_on_a_grid():
     assert found.predicted["y"][5, 1] == model.predict([[found.y[5], 0.25, found.x[1]]])[0]
     assert found.outside[0].all()
     assert not found.outside[3, 3]
+
+
+@pytest.mark.parametrize(("dimensions", "count"), [(3, 3000), (12, 3000), (12, 1)])
+def test_the_nearest_points_are_scipys(dimensions, count):
+    points, x = np.split(np.random.default_rng(0).normal(size=(count + 700, dimensions)), [count])
+    distances, search = np.sort(cdist(x, points)), Neighbours(points)
+    for rank in range(min(2, count)):
+        np.testing.assert_allclose(search.nearest(x, rank + 1), distances[:, rank])
+    edge = np.median(distances[:, 0]) + 1e-9
+    np.testing.assert_array_equal(search.nearest(x, enough=edge) > edge, distances[:, 0] > edge)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_interpolation_is_being_inside_qhulls_hull(seed):
+    X = np.random.default_rng(seed).normal(size=(60, 3))
+    is_held = np.arange(60) < 3
+    found = mf.hold_out(LinearRegression(), X, X[:, 0], is_held, [True])["kind"].iloc[0]
+    assert (found == "interpolation") == (Delaunay(X[3:]).find_simplex(X[:3]) >= 0).all()

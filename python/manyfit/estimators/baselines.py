@@ -34,6 +34,7 @@ SVR_GRID = {
     "gamma": 2.0 ** np.arange(-20, 11),
 }
 _MOST_TUNING_ROWS, _MOST_SVR_ROWS = 250, 3000  # libsvm's time grows faster than the rows squared
+_PATIENCE, _LEAST_GAIN = 2, 0.005  # steps along the grid, and a share of the squared error
 
 
 def _each_listed(data: Dataset) -> Dataset:
@@ -86,8 +87,8 @@ class PCR(Regressor):
 class TunedSVR(Regressor):
     """RBF support vector regression on standardised data, tuned over `SVR_GRID` by five folds.
 
-    It starts from the gamma that spreads the kernel's values most, then searches one parameter at a
-    time: 63 points in place of 7,936.
+    It starts from the gamma that spreads the kernel's values most, then walks along one parameter
+    at a time, both ways, until two steps have gained nothing.
     """
 
     ordered: str | bool = "auto"
@@ -131,10 +132,22 @@ class TunedSVR(Regressor):
 
 def _tune_svr(x: Floats, y: Floats, folds: Folds) -> dict[str, float]:
     distances = euclidean_distances(x, squared=True)
-    best = {"C": 4.0, "gamma": max(SVR_GRID["gamma"], key=lambda g: np.exp(-g * distances).var())}
-    error = partial(_tuning_error, x=x, y=y, folds=folds)
+    gamma = max(SVR_GRID["gamma"], key=lambda g: np.exp(-g * distances).var())
+    best = {"C": 4.0, "gamma": float(gamma), "epsilon": 0.125}
+
+    def walk(name: str, values: Floats, least: float) -> tuple[float, float]:
+        value, idle = best[name], 0
+        for tried in values.tolist():
+            error = _tuning_error(SVR(**best | {name: tried}), x, y, folds)
+            idle = 0 if error < (1 - _LEAST_GAIN) * least else idle + 1
+            least, value = min((least, value), (error, tried))
+            if idle == _PATIENCE:
+                break
+        return least, value
+
+    least = _tuning_error(SVR(**best), x, y, folds)
     with ThreadPoolExecutor(count_threads(None)) as pool:  # libsvm releases the GIL
         for name, values in SVR_GRID.items():
-            errors = pool.map(error, [SVR(**best | {name: v}) for v in values])
-            best[name] = float(values[np.argmin(list(errors))])
+            ways = values[values > best[name]], values[values < best[name]][::-1]
+            least, best[name] = min(pool.map(partial(walk, name, least=least), ways))
     return best

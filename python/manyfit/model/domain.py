@@ -55,16 +55,21 @@ class Domain:
 
     def outside(self, x: Floats) -> Bools:
         return np.asarray(
-            np.hstack([self.remoteness(x) > 1, self._schema.breaks_relations(x)]).any(axis=1)
+            np.hstack([self.remoteness(x, exact=False) > 1, self._schema.breaks_relations(x)]).any(
+                axis=1
+            )
         )
 
-    def remoteness(self, x: Floats) -> Floats:
-        """(rows, 3): past the ranges, from the centre and from the nearest row. 1 is the edge."""
+    def remoteness(self, x: Floats, exact: bool = True) -> Floats:
+        """(rows, 3): past the ranges, from the centre and from the nearest row. 1 is the edge.
+        Unless it is `exact`, a figure under 1 may be too high."""
         x = np.where(np.isnan(x), 1e150, x)  # A row that cannot be placed is outside.
         past = np.maximum(
             (self._low - x) / self._margin[0], (x - self._high) / self._margin[1]
         ).max(axis=1)
-        nearest = np.max([view.distance(x) for view in self._views], axis=0)
+        nearest = np.max(
+            [view.distance(x, self._edge * (not exact)) for view in self._views], axis=0
+        )
         return np.column_stack([past, self._from_centre(x) / self._radius, nearest / self._edge])
 
     @property
@@ -146,8 +151,8 @@ class _View:
     def matrix(self) -> Floats:
         return np.asarray(self._whiten / self._unit[:, None])
 
-    def distance(self, x: Floats) -> Floats:
-        return self._distinct.nearest(self._place(x))
+    def distance(self, x: Floats, enough: float) -> Floats:
+        return self._distinct.nearest(self._place(x), enough=enough)
 
     def closest(self, row: Floats, count: int) -> Ints:
         distances = np.linalg.norm(self._points - self._place(row[None]), axis=1)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.optimize import nnls
 
 from manyfit import backends
-from manyfit.arrays import Bools, Floats
+from manyfit.arrays import Floats
 from manyfit.data.checks import check_weights, inputs_frame, one_per_row, targets_frame
 from manyfit.data.dataset import Dataset
 from manyfit.data.names import position
@@ -63,7 +63,7 @@ def hold_out(
     for level, held in zip(levels, folds.held, strict=True):
         rest, own = x[~held], x[held]
         beyond = (own.min() < rest.min()) | (own.max() > rest.max())
-        inside = not beyond.any() and _in_hull(own.to_numpy(), rest.to_numpy()).all()
+        inside = not beyond.any() and _in_hull(own.to_numpy(), rest.to_numpy())
         own_rows = dict[str, Any](
             {name: v[held] for name, v in about.items()}, ordered=data.ordered
         )
@@ -73,9 +73,17 @@ def hold_out(
     return pd.concat(tables, names=["level", "output"]).drop(columns="q2")
 
 
-def _in_hull(points: Floats, others: Floats) -> Bools:
-    """A point is inside if shares of the others, none negative and summing to 1, reproduce it."""
+def _in_hull(points: Floats, others: Floats) -> bool:
+    """Of all the points. One is inside if shares of the others, none negative and summing to 1,
+    reproduce it. A few corners do that for most, and another joins them only when it would help."""
     low, span = others.min(axis=0), np.ptp(others, axis=0)
     span[span == 0] = 1
-    system = np.vstack([((others - low) / span).T, np.ones(len(others))])
-    return np.array([nnls(system, np.append(p, 1))[1] < 1e-7 for p in (points - low) / span])
+    system, wanted = (np.c_[(each - low) / span, np.ones(len(each))] for each in (others, points))
+    corners = [0]
+    for point in wanted[np.argsort(-np.abs(wanted[:, :-1] - 0.5).sum(axis=1))]:
+        while (found := nnls(system[corners].T, point))[1] >= 1e-7:
+            gains = system @ (point - found[0] @ system[corners])
+            if (best := int(gains.argmax())) in corners or gains[best] < 1e-3 * found[1] ** 2:
+                return False
+            corners.append(best)
+    return True

@@ -27,8 +27,10 @@ class Picture(NamedTuple):
         content = io.BytesIO()
         options: Any = {"pil_kwargs": {"compress_level": 3}} if kind == "png" else {}
         with warnings.catch_warnings(action="ignore"):  # The font may lack a letter of a name.
+            if engine := self.figure.get_layout_engine():  # Otherwise each saving draws it twice.
+                engine.execute(self.figure)
+                self.figure.set_layout_engine(None)
             self.figure.savefig(content, format=kind, dpi=dpi, **options)
-        self.figure.set_layout_engine("none")  # It is laid out now, which is half the work.
         return content.getvalue()
 
     @property

@@ -1,7 +1,7 @@
 """Which lags, sizes and decays a dynamic model tries, and which of the runs become its members."""
 
 from collections.abc import Iterable
-from itertools import product
+from itertools import compress, product
 from typing import NamedTuple
 
 import numpy as np
@@ -43,10 +43,16 @@ class Members(NamedTuple):
 def search(bench: Bench, stated: Stated) -> Task[tuple[list[Trial], list[Trial]]]:
     """The linear trials, and those that may become members."""
     rows, values = len(bench.rows), int(bench.records.measured[bench.rows].sum())
-    lines = yield from _all(_line(bench, design) for design in _linear_designs(bench, stated))
+    effort = float(np.clip(_EFFORT_PER_ROW * rows, _LEAST_EFFORT, _MOST_EFFORT))
+    # With many outputs the longest lags would cost more than all the networks.
+    plain = _linear_designs(bench, stated)
+    costs = np.array([_line_cost(bench, design) for design in plain])
+    fits = (costs[:, None] >= costs) @ costs <= effort * bench.records.y.shape[1]
+    lines = yield from _all(
+        _line(bench, design) for design in list(compress(plain, fits)) or plain[:1]
+    )
     if stated.hidden == 0:
         return lines, lines
-    effort = float(np.clip(_EFFORT_PER_ROW * rows, _LEAST_EFFORT, _MOST_EFFORT))
     sizes = _HIDDEN[:2] if values < 3000 else _HIDDEN[::2]
     designs = [
         Design(*lags, hidden, max(1, min(redundancy, values / _FEWEST_VALUES)))
@@ -93,6 +99,11 @@ def _linear_designs(bench: Bench, stated: Stated) -> list[Design]:
 
 def _columns(bench: Bench, design: Design) -> int:
     return len(bench.lagged(*design[:2]).source) + 1
+
+
+def _line_cost(bench: Bench, design: Design) -> float:
+    starts = np.zeros((1, _columns(bench, design) * bench.records.y.shape[1]))
+    return bench.job(design, 0, starts, 1).epoch_products * sum(_LINEAR_EPOCHS) * len(bench.folds)
 
 
 def _line(bench: Bench, design: Design) -> Task[list[Trial]]:
