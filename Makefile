@@ -8,9 +8,9 @@ LOWEST_TESTS ?= tests
 .PHONY: demo test lint docs sanitize lowest bench bench-released
 
 demo: .venv/.installed
-	@echo "Training 10 architectures from 300 starts on each of 5 folds. The dryer is SIMULATED."
+	@echo "Training 6 architectures from 200 starts on each of 5 folds. The dryer is SIMULATED."
 	$(BIN)/manyfit sweep examples/data/dryer.csv --target moisture,energy \
-		--hidden 0,2-10 --restarts 300 --max-iter 100 --out demo-results --force
+		--hidden 0,2,4,8,12,16 --restarts 200 --max-iter 100 --out demo-results --force
 	@echo; echo "Finding the least energy that dries the powder to 4% at a feed of 45 kg/h."
 	$(BIN)/manyfit optimize demo-results --minimize energy --target moisture=:4 --fix feed=45 --report
 	@echo
@@ -50,7 +50,7 @@ sanitize: .venv/.dev
 
 # The lowest version of each library that pyproject.toml allows, with the core that is already built.
 lowest: .venv/.dev
-	$(BIN)/pip install --quiet --no-deps --no-compile --upgrade --only-binary :all: --target build/lowest \
+	$(BIN)/pip install --quiet --no-compile --upgrade --only-binary :all: --target build/lowest \
 		$$(sed -n '/^dependencies/,/^]/s/^  "\(.*\)>=\([^"]*\)".*/\1==\2/p' pyproject.toml)
 	PYTHONPATH=$(CURDIR)/build/lowest $(BIN)/pytest -q -n 2 $(LOWEST_TESTS)
 

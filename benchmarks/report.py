@@ -9,6 +9,12 @@ from manyfit import backends
 
 LM = ["W1", "W2", "W3", "W4", "W5", "W6"]
 OURS = "manyfit"  # the backend that "auto" picks
+CHARTED = {
+    OURS: OURS,
+    "eigen": "Hand-tuned C++ on Eigen",
+    "numpy": "Hand-tuned NumPy",
+    "scipy": "SciPy least_squares",
+}
 
 # (tasks, contestant, peer, the least ratio of speeds, as a geometric mean over the tasks)
 TARGETS = [
@@ -57,17 +63,20 @@ def _relative(per_epoch):
     return relative.loc[np.log(relative).mean(axis=1).sort_values().index]
 
 
-def _chart(per_epoch, cpu, path):
-    relative = _relative(per_epoch).iloc[::-1]
-    relative.index = relative.index.str.replace(r"^(cpp|numba)", r"manyfit, \1", regex=True)
-    figure = Figure(figsize=(9, 4.5), layout="constrained")
+def chart(per_epoch, cpu, path):
+    """A bar for each of `CHARTED` that was timed on all of W1 to W6."""
+    times = per_epoch.reindex(index=list(CHARTED), columns=LM).dropna().rename(index=CHARTED)
+    ratios = np.exp(np.log(times / times.iloc[0]).mean(axis=1)).sort_values(ascending=False)
+    figure = Figure(figsize=(7.5, 2.5), layout="constrained")
     ax = figure.subplots()
-    for (task, ratios), marker in zip(relative.items(), "osD^v<>", strict=False):
-        ax.plot(ratios, ratios.index, marker, label=task, alpha=0.8)
-    ax.set(xscale="log", xlabel="Time per epoch, as a multiple of the fastest", title=cpu)
-    ax.xaxis.set_major_formatter("{x:g}×")
-    ax.grid(alpha=0.3)
-    ax.legend(loc="upper right", ncols=2, title="Workload")
+    colours = ["#0072b2" if name == OURS else "#b0b0b0" for name in ratios.index]
+    ax.bar_label(ax.barh(ratios.index, ratios, color=colours), fmt="{:.2g}×", padding=4)
+    ax.set_title("Time for one step of training (shorter is faster)", loc="left")
+    ax.set_xlabel(
+        f"Geometric mean of six networks, on one core of {cpu}", color="#555555", loc="left"
+    )
+    ax.set_xticks([])
+    ax.spines[["top", "right", "bottom"]].set_visible(False)
     figure.savefig(path, dpi=110)
 
 
@@ -87,6 +96,6 @@ def write(figures, folder):
     )
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "speed.md").write_text(text, encoding="utf-8")
-    if not per_epoch.empty:
-        _chart(per_epoch, cpu, folder / "speed.png")
+    if OURS in seconds.index and not per_epoch.empty:
+        chart(seconds, cpu, folder / "speed.png")
     return text

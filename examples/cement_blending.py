@@ -4,9 +4,8 @@ python examples/cement_blending.py [FILE.csv]   The last two columns are the tar
 The paper's data are not public: any file is a stand-in. Rows are in time order.
 """
 
-import simulated
-
 import manyfit as mf
+import simulated
 
 table = simulated.table_or(simulated.blender).head(655)
 X, y = table.iloc[:, :-2], table.iloc[:, -2:]

@@ -4,9 +4,8 @@ python examples/coconut_drying.py [FILE.csv] [--ordered]   The last column is th
 The paper's data are not public: any file is a stand-in.
 """
 
-import simulated
-
 import manyfit as mf
+import simulated
 
 table = simulated.table_or(simulated.dryer).head(159)
 X, y = table.iloc[:, :-1], table.iloc[:, -1]

@@ -42,3 +42,20 @@ def extractor(rng):
     table = pd.DataFrame(rows, columns=["pressure", "temperature", "time"])
     curve = table.eval("(1 - exp(-time * pressure / 400)) * (1 - (temperature - 45) ** 2 / 2000)")
     return table.assign(**{"yield": curve + rng.normal(0, 0.01, len(table))})
+
+
+def spray_dryer(rng, rows=160):
+    """data/dryer.csv. Drying ends abruptly when the air is saturated, as no quadratic does."""
+    ranges = {"inlet": (150, 220), "feed": (20, 60), "air": (5, 9), "solids": (30, 50)}
+    table = pd.DataFrame({name: rng.uniform(*ends, rows) for name, ends in ranges.items()}).round(1)
+    load = table.eval("feed * (100 - solids) / (air * (inlet - 70))")
+    moisture = (
+        2 + 300 / table["inlet"] * (1 - table["solids"] / 60) + 9 / (1 + np.exp(2.4 * (4.2 - load)))
+    )
+    energy = table.eval("(air * (inlet - 20) + 3 * air**2) / (feed * solids) * 5")
+    table["moisture"] = (moisture + rng.normal(0, 0.12, rows)).round(2)
+    table["energy"] = (energy * rng.normal(1, 0.015, rows)).round(2)
+    units = ["°C", "kg/h", "m³/min", "%", "%", "MJ/kg"]
+    return table.rename(
+        columns={name: f"{name} ({unit})" for name, unit in zip(table, units, strict=True)}
+    )

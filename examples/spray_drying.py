@@ -5,10 +5,10 @@ The last column is the target, and the one before it is measured in the process.
 The paper's data are not public: any file is a stand-in.
 """
 
-import simulated
 from sklearn.linear_model import LinearRegression
 
 import manyfit as mf
+import simulated
 
 table = simulated.table_or(simulated.dryer)
 table = table.iloc[:: max(1, len(table) // 300)].head(300).reset_index(drop=True)

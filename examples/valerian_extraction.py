@@ -4,9 +4,8 @@ python examples/valerian_extraction.py [FILE.csv]   The last column is the targe
 The paper's data are not public: any file is a stand-in.
 """
 
-import simulated
-
 import manyfit as mf
+import simulated
 
 table = simulated.table_or(simulated.extractor)
 X, y = table.iloc[:, :-1], table.iloc[:, -1]

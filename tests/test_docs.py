@@ -1,24 +1,22 @@
 """The manual's examples, and the example scripts, run."""
 
+import inspect
 import re
 import runpy
-import shlex
 import shutil
 import sys
 
-import matplotlib
+import numpy as np
+import pandas as pd
 import pytest
-from click.testing import CliRunner
 from matplotlib import pyplot
 
 import manyfit as mf
-from manyfit.cli import main
 from manyfit.recipes.plan import RECIPES
+from pages import PAGES, run_examples
+from simulated import spray_dryer
 from support import ROOT, SAVED, lm, process
 
-matplotlib.use("agg")
-
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 RELEASED = (SAVED / "examples-0.1.0.txt").read_text(encoding="utf-8").split("\n## ")[1:]
 
 
@@ -28,18 +26,6 @@ def _in_a_copy_of_the_examples(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     yield
     pyplot.close("all")
-
-
-def run_examples(text):
-    names = {}
-    for language, code in re.findall(r"```(python|console)\n(.*?)```", text, re.DOTALL):
-        if language == "python":
-            exec(code, names)
-            continue
-        for line in code.splitlines():
-            done = CliRunner().invoke(main, shlex.split(line)[1:], catch_exceptions=False)
-            assert done.exit_code == 0, done.output
-    return names
 
 
 @pytest.mark.parametrize("text", RELEASED, ids=lambda text: text.split()[0])
@@ -75,3 +61,35 @@ def test_an_example(script, tmp_path, monkeypatch, capsys):
     runpy.run_path(script)
     assert ("SIMULATED" in capsys.readouterr().out) == ("coating" not in script.name)
     assert list(tmp_path.glob("*.png"))
+
+
+def test_the_simulated_table_is_what_its_script_makes():
+    table = pd.read_csv("examples/data/dryer.csv")
+    pd.testing.assert_frame_equal(table, spray_dryer(np.random.default_rng(0)))
+
+
+PUBLIC = {name: getattr(mf, name) for name in mf.__all__ if name != "plots"}
+PUBLIC |= {f"plots.{name}": getattr(mf.plots, name) for name in mf.plots.__all__}
+RESULTS = ("Analysis", "DynamicModel", "Model", "Schema")  # which no user constructs
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_the_reference_has_each_public_name_with_its_parameters(name):
+    assert f" manyfit.{name}\n" in (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
+    heading = "Attributes" if name in RESULTS else "Parameters"
+    listed = PUBLIC[name].__doc__.partition(heading)[2]
+    parameters = () if name in RESULTS else inspect.signature(PUBLIC[name]).parameters
+    assert listed
+    assert [each for each in parameters if not re.search(rf"\b{each}\b", listed)] == []
+
+
+def test_every_column_of_the_results_is_defined():
+    X, y = process()
+    subset = mf.split_rows(60, random_state=0)
+    sweep = mf.NetSweep(lm(solver="bayes"), {"alpha": [0, 1]}, cv=2, specification=(0, 1))
+    sweep.fit(X, y, subset=subset)
+    columns = {*sweep.runs_, *sweep.summary_, *mf.NetRegressor().fit(X, y).runs_} - {"alpha"}
+    columns |= {*mf.NetNarx(1, 1, 0).fit(X, y).runs_}
+    defined = re.findall(r"`(\w+)`", (ROOT / "docs" / "results.md").read_text(encoding="utf-8"))
+    names = {re.sub(r"^(train|validation|test|held_out)_", "", name) for name in columns}
+    assert names <= set(defined)

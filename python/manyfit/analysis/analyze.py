@@ -129,7 +129,7 @@ def analyze(
     checkpoint : path, optional
         Keep that checkpoint here instead, such as on a local disk.
     verbose : bool
-        Show a progress bar.
+        Show progress even in a script.
     caller : Caller, optional
         For a front end: the command for the report, and its own names for the options.
     """

@@ -131,7 +131,9 @@ def _analyze(
         printing.echo(line)
     if facts["ranking"]:
         printing.echo()
-        printing.table(ranking_table(facts["ranking"][:_SHOWN_RANKS]))
+        table = ranking_table(facts["ranking"][:_SHOWN_RANKS])
+        # With several outputs, their training errors would not fit on the screen.
+        printing.table(table.loc[:, ~table.columns.str.startswith("train_rmse[")])
         printing.echo()
     printing.labelled(
         [("Wrote", f"{out}: {', '.join(RESULTS)}" + ", paper/" * bool(facts["ranking"]))]

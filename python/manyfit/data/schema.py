@@ -45,6 +45,15 @@ class Schema:
 
     The networks read `features`: the inputs that are numbers, then a flag of 0 or 1 for each level
     of each text input, such as "catalyst=tin".
+
+    Attributes
+    ----------
+    inputs, outputs : tuple of Column
+        Each has a `name`, `unit`, `kind`, `low`, `high`, `fill` for a gap, and `levels`.
+    relations : tuple of Relation
+        Linear relations that the training rows keep, such as a mixture's sum.
+    missing : tuple of str
+        The codes for "no value".
     """
 
     inputs: tuple[Column, ...]

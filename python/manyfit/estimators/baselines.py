@@ -52,7 +52,12 @@ def _tuning_error(model: Any, x: Floats, y: Floats, folds: Folds) -> float:
 class PCR(Regressor):
     """Least squares on the first principal components of the standardised inputs.
 
-    Without `n_components`, five folds choose it.
+    Parameters
+    ----------
+    n_components : int, optional
+        By default five folds choose it.
+    ordered : "auto" or bool
+        Whether the rows are in time order, so that folds are stretches. By default they decide.
     """
 
     n_components: int | None = None
@@ -62,6 +67,8 @@ class PCR(Regressor):
     saved_attributes = ("n_components_", "coef_", "intercept_")
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Train on X and y. No split separates rows of equal `groups`."""
+
         def model(count: int) -> Pipeline:
             return make_pipeline(
                 StandardScaler(), PCA(count, svd_solver="full"), LinearRegression()
@@ -89,6 +96,11 @@ class TunedSVR(Regressor):
 
     It starts from the gamma that spreads the kernel's values most, then walks along one parameter
     at a time, both ways, until two steps have gained nothing.
+
+    Parameters
+    ----------
+    ordered : "auto" or bool
+        Whether the rows are in time order, so that folds are stretches. By default they decide.
     """
 
     ordered: str | bool = "auto"
@@ -96,6 +108,7 @@ class TunedSVR(Regressor):
     saved_attributes = ("best_params_", "support_vectors_", "scale_", "dual_coef_", "intercept_")
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Train on X and y. No split separates rows of equal `groups`."""
         with self._refitting():
             names, rows = self._rows(X, y, self.ordered, groups=groups)
             rows = _each_listed(settle_units(data := rows.tidy(), backends.load()))

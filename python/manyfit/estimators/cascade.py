@@ -114,6 +114,7 @@ class Cascade(Regressor):
         return self
 
     def predict_table(self, X: Any, coverage: float = 0.9) -> pd.DataFrame:
+        """Per row of X: each prediction, its interval of that `coverage`, and a `note`."""
         return super().predict_table(X if hasattr(X, "columns") else self._checked(X), coverage)
 
     def predict_in_process(self, X: ArrayLike) -> Floats:

@@ -53,6 +53,7 @@ class Lags(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     saved_attributes = ("shifts_", "targets_", "group_", "present_")
 
     def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
+        """Learn the columns of the table X. y is not used."""
         if not hasattr(X, "columns"):
             raise ValueError("Lags needs a DataFrame, since it picks columns by name.")
         for name, least in (("lags", 0), ("delay", 1), ("history", 1)):
@@ -82,6 +83,7 @@ class Lags(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return [find_column(str(name), table.columns) for name in names]
 
     def transform(self, X: pd.DataFrame) -> pd.DataFrame:
+        """The table X with its past values."""
         check_is_fitted(self)
         table = as_frame(X)
         for name in (*self.present_, *(source for source, _ in self.shifts_), self.group_):
@@ -93,4 +95,5 @@ class Lags(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return pd.concat([table[self.present_], past], axis=1)
 
     def get_feature_names_out(self, input_features: Any = None) -> AnyArray:
+        """The names of the columns that `transform` gives."""
         return np.array([*self.present_, *(lagged_name(*shift) for shift in self.shifts_)], object)

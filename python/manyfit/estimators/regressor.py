@@ -67,7 +67,7 @@ class NetRegressor(Regressor):
     """Small neural networks, trained from many random starts and combined.
 
     By default, a blend of linear models and networks that is sized by the data and needs no tuning.
-    docs/settings.md defines each parameter and lists what "auto" means for each solver.
+    The manual's page of settings lists what "auto" means for each solver.
 
     Parameters
     ----------
@@ -113,7 +113,7 @@ class NetRegressor(Regressor):
         Threads. By default all cores, unless inside another pool.
     random_state : int, optional
     verbose : bool
-        Show a progress bar.
+        Show progress even in a script. A terminal or a notebook always shows it.
 
     Attributes
     ----------

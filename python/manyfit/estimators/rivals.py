@@ -44,6 +44,8 @@ def compare(
 
     Parameters
     ----------
+    X, y : tables or arrays
+        The inputs and the targets, a row for each measurement.
     models : dict of name to regressor, optional
         Added to those; a name of theirs replaces it, and None removes it.
     splits : int, or a list of `subset` arrays
@@ -51,6 +53,8 @@ def compare(
     groups, ordered
         Govern the splits, and every model's own tuning. By default as in `NetRegressor.fit`, and
         in time order if any of `models` is.
+    random_state : int, optional
+        The seed of the splits and the fits.
     """
     seed, x = resolve_seed(random_state), inputs_frame(X)
     targets = targets_frame(y, len(x))

@@ -24,7 +24,14 @@ _OF_A_LINE = ("coef_", "intercept_", "rank_", "singular_")
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
-    """Write a fitted estimator, a `Model` or a `Network`. The file holds the training rows too."""
+    """Write a fitted estimator, a `Model` or a `Network`. The file holds the training rows too.
+
+    Parameters
+    ----------
+    model : a fitted estimator, a Model or a Network
+    path : path
+        Of a JSON file.
+    """
     files.write(path, saved_text(model))
 
 
@@ -43,6 +50,11 @@ def load(path: str | os.PathLike[str]) -> Any:
 
     A result folder gives a `TableModel`, and a MATLAB workspace a `Network`. For just the model,
     see `load_model`.
+
+    Parameters
+    ----------
+    path : path
+        A saved file, a result folder, or a MATLAB workspace with one network.
     """
     file, model, saved = open_model(path)
     if saved is None:

@@ -29,7 +29,18 @@ def topology_grid(
     mix_widths: bool = False,
     mix_activations: bool = False,
 ) -> list[dict[str, list[Any]]]:
-    """A `param_grid` for `NetSweep`. With `mix_...`, each layer takes its own value."""
+    """A `param_grid` for `NetSweep`.
+
+    Parameters
+    ----------
+    widths : ints
+        The units in a layer.
+    depths : ints
+        The numbers of hidden layers.
+    activations : names
+    mix_widths, mix_activations : bool
+        Each layer takes its own value. By default all layers of a network are alike.
+    """
     widths, grid = list(widths), []
     activations = [activations] if isinstance(activations, str) else list(activations)
 
@@ -52,7 +63,15 @@ def _most_weights(values: int, share: float | None) -> float:
 def limit_weights(
     param_grid: Grid, n_inputs: int, n_rows: int, n_outputs: int = 1, share: float | None = None
 ) -> list[dict[str, list[Any]]]:
-    """The candidates with fewer weights than training values (df > 0), or at most a `share`."""
+    """The candidates with fewer weights than training values (df > 0), or at most a `share`.
+
+    Parameters
+    ----------
+    param_grid : a grid for NetSweep
+    n_inputs, n_rows, n_outputs : int
+        Of the training rows.
+    share : float, optional
+    """
     most, kept = _most_weights(n_rows * n_outputs, share), []
     for params in ParameterGrid(param_grid):
         sizes = n_inputs, *hidden_sizes(params.get("hidden_layer_sizes")), n_outputs
@@ -82,11 +101,28 @@ def grow(
     max_units: int = 50,
     **fit_params: Any,
 ) -> Growth:
-    """Widen one hidden layer until its RMSE, in target units, is at most `goal`.
+    """Widen one hidden layer until its RMSE is small enough.
 
-    `on="unseen"` judges by the labelled validation rows, or else by five folds; `on="train"` by the
-    training rows. Growth also ends at `max_units`, or when the weights would pass a `share` of the
-    training values (with None, when df would not be above 0). `fit_params` go to `fit`.
+    Parameters
+    ----------
+    estimator : NetRegressor
+        Gives all settings but the size.
+    X, y : tables or arrays
+        The inputs and the targets, a row for each measurement.
+    goal : float
+        The RMSE to reach, in target units.
+    on : "unseen" or "train"
+        "unseen" judges by the labelled validation rows, or else by five folds.
+    share : float or None
+        Stop before the weights pass this share of the training values; with None, their number.
+    max_units : int
+    **fit_params
+        They go to `fit`.
+
+    Returns
+    -------
+    Growth
+        Its `model`, whether the goal was `reached`, and a row of `steps` for each size.
     """
     goal, on = check_float("goal", goal), check_choice("on", on, ("unseen", "train"))
     rows, inputs = inputs_frame(X).shape

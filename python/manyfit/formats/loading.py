@@ -27,5 +27,10 @@ def load_model(path: str | os.PathLike[str]) -> Model:
     """The `Model` in a saved file, a result folder or a MATLAB workspace, without its estimator.
 
     It does not import scikit-learn, so it starts faster than `load`.
+
+    Parameters
+    ----------
+    path : path
+        A saved file, a result folder, or a MATLAB workspace with one network.
     """
     return as_model(open_model(path)[1])

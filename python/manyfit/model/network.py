@@ -42,6 +42,16 @@ class Network:
 
     Layer l computes ``activations[l](a @ coefs[l] + intercepts[l])``. The prediction is the last
     layer's value times ``output_scale`` plus ``output_offset``.
+
+    Parameters
+    ----------
+    coefs : list of arrays
+        For each layer, (inputs, units).
+    intercepts : list of arrays
+        For each layer, (units,).
+    activations : list of names
+        For each layer, the output layer included.
+    output_scale, output_offset : a number, or one per output
     """
 
     coefs: tuple[Floats, ...]

@@ -13,13 +13,20 @@ from manyfit.plots.display import BLUE, Display, wrapped
 
 @dataclass(eq=False)
 class HistogramDisplay(Display):
-    """A histogram of each column."""
+    """A histogram of each column.
+
+    Parameters
+    ----------
+    table : DataFrame
+    bins : int
+    """
 
     table: pd.DataFrame
     bins: int = 20
 
     @classmethod
     def from_data(cls, table: ArrayLike, bins: int = 20, ax: Any = None) -> Self:
+        """Draw any `table` of numbers on `ax`, with so many `bins`."""
         return cls(inputs_frame(table), bins).plot(ax)
 
     @property

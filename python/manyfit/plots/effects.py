@@ -17,7 +17,14 @@ _MOST_POINTS = 2000
 
 @dataclass(eq=False)
 class EffectDisplay(Display):
-    """A panel for each of the `most` steepest inputs, on one scale."""
+    """A panel for each of the `most` steepest inputs, on one scale.
+
+    Parameters
+    ----------
+    effects : the result of effect_curves
+    output : name or number
+    most : int
+    """
 
     effects: Effects
     output: NameOrNumber = 0
@@ -33,6 +40,7 @@ class EffectDisplay(Display):
         ax: Any = None,
         **options: Any,
     ) -> Self:
+        """Draw one `output` on `ax`. The other arguments are those of `effect_curves`."""
         return cls(effect_curves(model, base, **options), output).plot(ax)
 
     @property
@@ -90,7 +98,13 @@ class EffectDisplay(Display):
 
 @dataclass(eq=False)
 class ContourDisplay(Display):
-    """The prediction over two inputs, with the training rows and the base condition on it."""
+    """The prediction over two inputs, with the training rows and the base condition on it.
+
+    Parameters
+    ----------
+    surface : the result of surface
+    output : name or number
+    """
 
     surface: Surface
     output: NameOrNumber = 0
@@ -107,6 +121,7 @@ class ContourDisplay(Display):
         ax: Axes | None = None,
         **options: Any,
     ) -> Self:
+        """Draw one `output` on `ax`. The other arguments are those of `surface`."""
         return cls(surface(model, x, y, base, **options), output).plot(ax)
 
     def _draw(self, axes: list[Axes]) -> None:

@@ -35,6 +35,7 @@ class _ErrorDisplay(Display):
         ax: Any = None,
         **options: Any,
     ) -> Self:
+        """Draw one `output` of y and `predicted` on `ax`. `options` go to the display."""
         predicted = as_floats(predicted, "predicted")
         rows = len(predicted)
         targets = targets_frame(y, rows)
@@ -49,6 +50,7 @@ class _ErrorDisplay(Display):
     def from_estimator(
         cls, model: Any, X: ArrayLike, y: ArrayLike, subset: ArrayLike | None = None, **options: Any
     ) -> Self:
+        """As `from_predictions`, with the model's predictions for X."""
         model = model if hasattr(model, "predict") else as_model(model)
         predicted, names = model.predict(X), names_of(y) or []
         outputs = getattr(model, "model_", model)
@@ -68,7 +70,17 @@ class _ErrorDisplay(Display):
 
 @dataclass(eq=False)
 class PredictionDisplay(_ErrorDisplay):
-    """Predicted against observed or, with kind="samples", both by row."""
+    """Predicted against observed or, with kind="samples", both by row.
+
+    Parameters
+    ----------
+    observed, predicted : arrays
+    subset : array, optional
+        Each row's label, which gives its colour.
+    name : str
+        Of the output.
+    kind : "parity" or "samples"
+    """
 
     kind: str = "parity"
 
@@ -93,7 +105,18 @@ class PredictionDisplay(_ErrorDisplay):
 
 @dataclass(eq=False)
 class ResidualDisplay(_ErrorDisplay):
-    """Observed minus predicted, by the prediction or `along` another value, and a histogram."""
+    """Observed minus predicted, by the prediction or `along` another value, and a histogram.
+
+    Parameters
+    ----------
+    observed, predicted : arrays
+    subset : array, optional
+        Each row's label, which gives its colour.
+    name : str
+        Of the output.
+    along, along_name
+        Values for the horizontal axis, and its label.
+    """
 
     along: AnyArray | None = None
     along_name: str = "Predicted"

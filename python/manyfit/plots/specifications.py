@@ -23,7 +23,13 @@ _MET, _EXCLUDED = "#9adbc5", "#dddddd"
 @dataclass(eq=False)
 class SpecificationDisplay(Display):
     """Over two settings, with the others at their best: each limit as a line, and in green the
-    settings that meet all of them. A goal without limits has thin contours."""
+    settings that meet all of them. A goal without limits has thin contours.
+
+    Parameters
+    ----------
+    overlay : Overlay
+        The grid, which `from_optimum` computes.
+    """
 
     overlay: Overlay
 
@@ -36,7 +42,7 @@ class SpecificationDisplay(Display):
         *,
         ax: Any = None,
     ) -> Self:
-        """By default, the axes are the two settings that matter most."""
+        """Draw the result of `optimize` on `ax`. By default x and y are those that matter most."""
         from manyfit.study.planning.overlay import overlay
 
         return cls(overlay(best, x, y)).plot(ax)

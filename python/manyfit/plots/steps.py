@@ -11,8 +11,15 @@ from manyfit.study.steps import Steps, step_response
 
 @dataclass(eq=False)
 class StepDisplay(Display):
-    """A panel for each input: how one output changes after a step in it. The panels share a
-    scale."""
+    """A panel for each input: how one output changes after a step in it, all on one scale.
+
+    Parameters
+    ----------
+    steps : the result of step_response
+    output : str
+    most : int
+        Panels, for the largest effects.
+    """
 
     steps: Steps
     output: str

@@ -25,13 +25,20 @@ def _records(estimator: Any, table: str, best: str) -> tuple[pd.DataFrame, int]:
 
 @dataclass(eq=False)
 class HistoryDisplay(Display):
-    """Each subset's error by epoch, with the kept epoch marked."""
+    """Each subset's error by epoch, with the kept epoch marked.
+
+    Parameters
+    ----------
+    history, best_epoch
+        A single network's `history_` and `best_epoch_`.
+    """
 
     history: pd.DataFrame
     best_epoch: int
 
     @classmethod
     def from_estimator(cls, model: Any, ax: Axes | None = None) -> Self:
+        """Draw a fitted `model` of one network on `ax`."""
         return cls(*_records(model, "history_", "best_epoch_")).plot(ax)
 
     def _draw(self, axes: list[Axes]) -> None:
@@ -53,6 +60,12 @@ class ArchitectureDisplay(Display):
 
     The heat map has the two widths of two-layer networks on its axes, or else width and depth.
     Where candidates differ in other ways too, each architecture shows its best.
+
+    Parameters
+    ----------
+    summary, best_index
+        A sweep's `summary_` and `best_index_`.
+    kind : "line" or "heat"
     """
 
     summary: pd.DataFrame
@@ -61,6 +74,7 @@ class ArchitectureDisplay(Display):
 
     @classmethod
     def from_estimator(cls, sweep: Any, kind: str = "line", ax: Axes | None = None) -> Self:
+        """Draw a fitted `sweep` on `ax`, as that `kind`."""
         return cls(*_records(sweep, "summary_", "best_index_"), kind).plot(ax)
 
     def _draw(self, axes: list[Axes]) -> None:

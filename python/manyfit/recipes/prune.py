@@ -99,6 +99,16 @@ def prune(model: Any, *, step: float = 0.05, tolerance: float = 0.02) -> Pruning
     Biases stay. The kept step is the smallest network whose validation MSE is within `tolerance` of
     the lowest. Without validation rows, its objective must be within that of the whole network's
     or, if it has no weight decay, its BIC is the lowest.
+
+    Parameters
+    ----------
+    model : a fitted estimator with one network
+    step, tolerance : float
+
+    Returns
+    -------
+    Pruning
+        The pruned `network` and its `model`, and a row of `steps` for each cut.
     """
     rule = check_float("step", step, below=1), check_float("tolerance", tolerance)
     whole = as_model(model)

@@ -79,6 +79,7 @@ def check(model: Any, X: Any, y: Any = None, *, groups: Any = None, coverage: fl
 
     Parameters
     ----------
+    model : a fitted estimator, a Model or an Analysis
     X : table
         The new rows. Those that the model was trained on are left out.
     y : optional

@@ -72,8 +72,23 @@ def effect_curves(
 
     The other parts of a mixture give way in proportion, so that it keeps its sum.
 
-    In the ranking, `steepest` is the largest slope along the curve, in target units per standard
-    deviation of the input, and `span` is the curve's height. `coverage=None` skips the intervals.
+    Parameters
+    ----------
+    model : a fitted estimator, a Model or an Analysis
+    base : dict of input to value, optional
+        Where the other inputs stay. By default at the training row nearest the medians.
+    inputs : list, optional
+        Those to move. By default all that vary.
+    points : int
+        On each curve.
+    coverage : float or None
+        Of the intervals. None skips them.
+
+    Returns
+    -------
+    Effects
+        `curves` has the points. In `ranking`, `steepest` is the largest slope along a curve, in
+        target units per standard deviation of the input, and `span` is the curve's height.
     """
     model = as_model(model)
     x, names, row = model.training.x, model.schema.feature_names, base_condition(model, base)
@@ -137,7 +152,24 @@ def surface(
     points: int = 50,
     extend: float = 0,
 ) -> Surface:
-    """Move two inputs together. `extend` goes past each end by that share of the range."""
+    """Move two inputs together.
+
+    Parameters
+    ----------
+    model : a fitted estimator, a Model or an Analysis
+    x, y : inputs, by name or number
+    base : dict of input to value, optional
+        Where the other inputs stay. By default at the training row nearest the medians.
+    points : int
+        Along each axis.
+    extend : float
+        Go past each end by this share of the range.
+
+    Returns
+    -------
+    Surface
+        `predicted` by output and `outside`, each (len(y), len(x)).
+    """
     model = as_model(model)
     names, row = model.schema.feature_names, base_condition(model, base)
     pair = [position(x, names), position(y, names)]
@@ -159,6 +191,10 @@ def importance(model: Any) -> pd.DataFrame:
     It is the root mean square of the slope over the training rows, so it holds at any depth.
     `importance` is the model's own; `sd`, `min` and `max` are over its networks, if
     it is an average of networks.
+
+    Parameters
+    ----------
+    model : a fitted estimator, a Model or an Analysis
     """
     model = as_model(model)
     x, function = model.training.x, model.function

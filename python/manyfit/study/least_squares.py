@@ -24,6 +24,11 @@ def least_squares(X: ArrayLike, y: ArrayLike) -> LeastSquares:
 
     `share` is an input's part of the summed absolute standardised coefficients. Durbin–Watson takes
     the rows in the order given.
+
+    Parameters
+    ----------
+    X, y : tables or arrays
+        The inputs and the targets, a row for each measurement.
     """
     from statsmodels.regression.linear_model import OLS
     from statsmodels.stats.stattools import durbin_watson

@@ -33,9 +33,22 @@ def hold_out(
 ) -> pd.DataFrame:
     """Leave out each level in turn, and score the prediction of its rows.
 
-    `by` is an input's name or number, or a label for each row, such as its run. `kind` is
-    "interpolation" if every held-out row lies in the convex hull of the other rows' inputs.
-    `beyond` names the inputs that leave the others' range. `fit_params` are per row.
+    Parameters
+    ----------
+    estimator : any regressor
+    X, y : tables or arrays
+        The inputs and the targets, a row for each measurement.
+    by : an input's name or number, or a label for each row, such as its run
+    levels : list, optional
+        Those to leave out. By default all.
+    **fit_params
+        They go to `fit`, and have a value for each row.
+
+    Returns
+    -------
+    DataFrame
+        The scores by level and output. `kind` is "interpolation" if every held-out row lies in the
+        convex hull of the other rows' inputs. `beyond` names the inputs that leave their range.
     """
     x = inputs_frame(X)
     targets = targets_frame(y, len(x))

@@ -20,11 +20,20 @@ def scores(
     groups: ArrayLike | None = None,
     ordered: bool = False,
 ) -> pd.DataFrame:
-    """A row per subset and output. docs/studies.md defines each column.
+    """A row of scores for each subset and output. The manual defines each column.
 
-    With `n_weights`, the training rows get `df` and `bic`. Without `subset`, all rows are "all",
-    and count as training rows. `groups` and `ordered` say which rows are independent, for the range
-    of the RMSE.
+    Parameters
+    ----------
+    y, predicted : tables or arrays
+    subset : array, optional
+        Each row's label. Without it, all rows are "all", and count as training rows.
+    n_weights : int, optional
+        With it, the training rows get `df` and `bic`.
+    specification : (low, high), or one such pair per output, optional
+        Adds the shares of the rows inside it.
+    sample_weight : array, optional
+    groups, ordered
+        They say which rows are independent, for the range of the RMSE.
     """
     predicted = as_floats(predicted, "predicted")
     rows = len(predicted)

@@ -15,6 +15,11 @@ def partial_correlations(table: ArrayLike, of: NameOrNumber | None = None) -> pd
 
     A small `p` means that they are correlated. The index is the pair or, given `of`, the other
     column. A constant column has NaN.
+
+    Parameters
+    ----------
+    table : table of numbers
+    of : a column, optional
     """
     frame = inputs_frame(table)
     names, varying = list(frame.columns), frame.loc[:, frame.max() > frame.min()]
@@ -44,6 +49,11 @@ def extreme_rows(table: ArrayLike, limit: float = 3.5) -> pd.DataFrame:
 
     The index is the row's position, the most extreme first. Nothing is removed: an extreme row may
     be the most informative one.
+
+    Parameters
+    ----------
+    table : table of numbers
+    limit : float
     """
     frame = inputs_frame(table)
     values = frame.to_numpy()

@@ -21,7 +21,9 @@ _BEGUN, _MOSTLY, _SETTLED = 0.05, 1 - np.exp(-1), 0.05  # shares of the whole ch
 
 @dataclass(frozen=True, eq=False)
 class Steps:
-    """Attributes
+    """What `step_response` found.
+
+    Attributes
     ----------
     responses : DataFrame
         Each output's change by the rows since the step, with a column per (output, input).
@@ -53,6 +55,7 @@ def step_response(
 
     Parameters
     ----------
+    model : a fitted NetNarx, a DynamicModel or an Analysis
     steps : dict of input to size, optional
         By default each input that is a number moves by its standard deviation, or a two-valued one
         to its other value.

@@ -47,6 +47,7 @@ def read_table(
 
     Parameters
     ----------
+    path : path
     sheet : name, or number from 1
         Of a MATLAB workspace, the variables to use, such as "x,t".
     missing : value or list

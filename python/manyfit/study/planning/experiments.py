@@ -42,6 +42,7 @@ def suggest(
 
     Parameters
     ----------
+    model : a fitted estimator, a Model or an Analysis
     goals : as for `optimize`, optional
         Each experiment is the best if the outputs turn out one standard deviation better than
         predicted. With no goals, it is the one that teaches the model most.
@@ -51,6 +52,8 @@ def suggest(
         Choose among these rows, which keep their index and their other columns.
     stay_in_data : bool
         By default experiments may leave the data, within the bounds.
+    random_state : int
+        The seed of the search.
     **options
         Those of `optimize` that limit the settings, and `weights` and `confidence`.
 

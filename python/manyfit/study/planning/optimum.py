@@ -130,6 +130,7 @@ def optimize(
 
     Parameters
     ----------
+    model : a fitted estimator, a Model or an Analysis
     goals : "max", "min", a number, (low, high), or a dict of these
         A key is an output, or a sum of inputs such as "0.12*cement + 0.05*slag". Ranges and targets
         come first; "max" and "min" use the freedom that is left. ["max", (40, None)] asks for both.
@@ -157,6 +158,8 @@ def optimize(
     tolerance : float
         The window holds settings that are worse by at most this share of the interval's half-width,
         or for a sum of inputs, of half its standard deviation.
+    random_state : int
+        The seed of the search.
     """
     coverage = check_float("coverage", coverage, True, below=1)
     tolerance, rng = (

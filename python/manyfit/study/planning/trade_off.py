@@ -26,11 +26,14 @@ def trade_off(
 
     Parameters
     ----------
+    model : a fitted estimator, a Model or an Analysis
     goals : dict
         Two that are "max" or "min", and any targets and ranges, as for `optimize`.
     points : int
         At most so many rows, from the best for the first goal to the best for the second. Goals
         that are not opposed give one row.
+    random_state : int
+        The seed of the search.
     **options
         Those of `optimize` that limit the settings, and `confidence`.
 
