@@ -40,13 +40,13 @@ define sanitized
 	$(4) env PYTHONPATH=build/$(2):$(PACKAGES) OPENBLAS_NUM_THREADS=1 \
 		LD_PRELOAD="$$($(CXX) -print-file-name=lib$(2).so) $$($(CXX) -print-file-name=libstdc++.so)" \
 		ASAN_OPTIONS=detect_leaks=0 TSAN_OPTIONS="halt_on_error=1 ignore_noninstrumented_modules=1" \
-		$(BIN)/python -S -m pytest -q --capture=sys -k "not numba" $(3)
+		$(BIN)/python -S -m pytest -q --capture=sys -k "not numba and not alike" $(3)
 endef
 comma := ,
 
 sanitize: .venv/.dev
-	$(call sanitized,address$(comma)undefined,asan,tests/test_kernels.py)
-	$(call sanitized,thread,tsan,tests/test_threads.py,setarch -R)
+	$(call sanitized,address$(comma)undefined,asan,tests/test_kernels.py tests/test_loops.py)
+	$(call sanitized,thread,tsan,tests/test_threads.py,$$(setarch -R true 2>/dev/null && echo setarch -R))
 
 # The lowest version of each library that pyproject.toml allows, with the core that is already built.
 lowest: .venv/.dev

@@ -11,4 +11,4 @@ default_role = "code"
 myst_heading_anchors = 3
 autodoc_typehints = "none"
 autodoc_member_order = "bysource"
-napoleon_use_ivar = True
+napoleon_use_ivar, napoleon_use_param = True, False
