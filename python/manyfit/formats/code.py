@@ -48,7 +48,7 @@ def to_step_function(model: DynamicModel, ports: Ports, stem: str, suffix: str) 
     of inputs, the latest first, and simulates the rows since the last known one anew at each call.
     """
     narx, horizons = model.function, model.horizons
-    bounds = np.tile([[-np.inf], [np.inf]], narx.outputs) if narx.bounds is None else narx.bounds
+
     factors = horizons.tails.factors(np.array([ports.coverage]))
     sizes = {
         "LAGS": narx.lags,
@@ -68,9 +68,7 @@ def to_step_function(model: DynamicModel, ports: Ports, stem: str, suffix: str) 
         ports=ports,
         sizes=sizes,
         usual=[*(column.fill for column in model.schema.features), 0.0],
-        rule=np.vstack(
-            [narx.rule, np.clip(bounds, -1e300, 1e300), horizons.usual_variance, factors]
-        ),
+        rule=np.vstack([narx.rule, narx.finite_bounds, horizons.usual_variance, factors]),
         weights=narx.weights,
         log_ages=np.log(horizons.ages),
         widths=horizons.widths,

@@ -62,6 +62,12 @@ class Narx:
     def outputs(self) -> int:
         return int(self.rule.shape[1])
 
+    @property
+    def finite_bounds(self) -> Floats:
+        """(2, outputs), for an export. An open end is far away."""
+        ends = [[-np.inf], [np.inf]] if self.bounds is None else self.bounds
+        return np.broadcast_to(np.clip(ends, -1e300, 1e300), (2, self.outputs))
+
     @cached_property
     def blocks(self) -> tuple[Floats, Floats, Floats]:
         size = (self.weights.shape[1] - self.hidden * self.outputs) // (self.hidden + self.outputs)

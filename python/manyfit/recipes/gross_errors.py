@@ -9,7 +9,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 from scipy.ndimage import median_filter
-from scipy.spatial import KDTree
 
 from manyfit.arrays import TRAIN, Bools, Floats, Ints
 from manyfit.backends import Backend
@@ -21,6 +20,7 @@ from manyfit.engine.scheduler import Task
 from manyfit.engine.settings import Settings
 from manyfit.engine.space import Space
 from manyfit.model.metrics import MAD_TO_SD
+from manyfit.model.neighbours import Neighbours
 from manyfit.recipes.kinds import pilot
 from manyfit.recipes.spaces import input_logs
 
@@ -149,7 +149,7 @@ def _contradicted(x: Floats, y: Floats, expected: Floats, suspects: Bools) -> Bo
         slipped &= is_code | (off > 2 * max(others.max(), 0)) | (off < 2 * min(others.min(), 0))
     x = x / np.where(np.ptp(x, axis=0) > 0, np.ptp(x, axis=0), 1)
     beyond = _beyond_the_rest(y) * np.sign(y - np.median(y))
-    found = np.zeros(len(y), bool)
+    found, gap = np.zeros(len(y), bool), _usual_gap(x)
     for row in np.flatnonzero(suspects):
         distance, side, size = np.linalg.norm(x - x[row], axis=1), np.sign(off[row]), abs(off[row])
         distance[row] = np.inf
@@ -160,18 +160,18 @@ def _contradicted(x: Floats, y: Floats, expected: Floats, suspects: Bools) -> Bo
         if (agrees & nearest & witness).any() or agrees[nearest].mean() >= 0.5:
             continue
         if not distance.min() or (slipped[row] and not is_vague[row]):
-            found[row] = is_code[row] or _is_among(x, distance, 6)
+            found[row] = is_code[row] or distance.min() <= 6 * gap
         elif not has_signal:  # The extremes are all that there is to model.
             continue
         elif slipped[row]:
-            found[row] = _is_among(x, distance, 2.5)
+            found[row] = distance.min() <= 2.5 * gap
         elif not _recur(x, ((suspects & agrees) | (beyond == side)) & ~slipped):
             like = sound & (distance <= _LIKE)
             reaches = side * (y[like] - expected[row]) > size / 2
             # A row at the top of a slope has no like row that should have been as extreme.
             level = side * (expected[like] - expected[row]) > -scatter
             is_refuted = like.sum() > 1 and level.any() and not reaches.any()
-            found[row] = is_refuted or (absurd[row] and _is_among(x, distance, 2.5))
+            found[row] = is_refuted or (absurd[row] and distance.min() <= 2.5 * gap)
     return found
 
 
@@ -190,8 +190,7 @@ def _recur(x: Floats, extremes: Bools) -> bool:
     return bool(count > max(3, 0.03 * len(x)) or (count > 2 and between.min() <= 1.5 * count))
 
 
-def _is_among(x: Floats, distance: Floats, times: float) -> bool:
-    """Whether a row's nearest neighbour is at most so many times as far as other rows' are."""
+def _usual_gap(x: Floats) -> float:
+    """From a row to its nearest neighbour."""
     some = x[sample_rows(len(x), 200)]
-    usual = np.median(KDTree(np.unique(x, axis=0)).query(some, [2])[0])
-    return bool(distance.min() <= times * usual)
+    return float(np.median(Neighbours(np.unique(x, axis=0)).nearest(some, 2)))

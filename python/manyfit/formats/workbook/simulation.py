@@ -179,8 +179,8 @@ def _answers(
         (forecast.mean, *forecast.interval(coverage)),
         horizons.tails.factors(np.array([coverage]))[0],
     )
-    bounds = np.tile([[-np.inf], [np.inf]], narx.outputs) if narx.bounds is None else narx.bounds
-    for o, (low, high) in enumerate(np.clip(bounds, -1e300, 1e300).T.tolist()):
+
+    for o, (low, high) in enumerate(narx.finite_bounds.T.tolist()):
         column, styles = (
             1 + len(front.ports.inputs) + 3 * o,
             [front.answer(o, not k) for k in range(3)],
