@@ -55,7 +55,8 @@ pybind11_add_module(_cpu NO_EXTRAS cpp/cpu.cpp)
 install(TARGETS _cpu DESTINATION manyfit/backends)
 
 set(flags_avx2 -mavx2 -mfma)
-set(flags_avx512 ${flags_avx2} -mavx512f -mavx512dq -mavx512vl)
+# Every CPU with DQ and VL has BW too, and Clang 14 crashes without it.
+set(flags_avx512 ${flags_avx2} -mavx512f -mavx512dq -mavx512bw -mavx512vl)
 set(sets baseline)
 # On Windows, GCC does not align the stack for AVX (its bug 54412), and MSVC is untried.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT WIN32)

@@ -9,7 +9,7 @@ PyObject* runnable(PyObject*, PyObject*) {
 #if defined(__GNUC__) && defined(__x86_64__)
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
     if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-        __builtin_cpu_supports("avx512vl")) {
+        __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl")) {
       return Py_BuildValue("(sss)", "avx512", "avx2", "baseline");
     }
     return Py_BuildValue("(ss)", "avx2", "baseline");

@@ -8,7 +8,7 @@ from manyfit.backends.batch import DIVERGED, Batch, Options
 from support import random_course
 
 NAMES = [*(f"cpp-{isa}" for isa in backends.instruction_sets()), "numba"]
-pytestmark = pytest.mark.parametrize("core", list(map(backends.load, NAMES)), ids=NAMES)
+on_each = pytest.mark.parametrize("core", list(map(backends.load, NAMES)), ids=NAMES)
 ROWS, DAMPING = 130, 0.5
 
 
@@ -48,6 +48,7 @@ def residuals(batch, w, role):
 
 
 @pytest.mark.parametrize("seed", [0, 1, 2, 3, 5, 8])
+@on_each
 def test_a_step_follows_the_jacobian_of_finite_differences(core, seed):
     w = (batch := batch_of(seed)).starts[0]
     moved = [residuals(batch, w - h, 0) - residuals(batch, w + h, 0) for h in 1e-6 * np.eye(len(w))]
@@ -61,6 +62,7 @@ def test_a_step_follows_the_jacobian_of_finite_differences(core, seed):
         np.testing.assert_allclose(found.errors[0, 3] * batch.weight[20:30].sum(axis=0), held_out)
 
 
+@on_each
 def test_an_unstable_run_spoils_no_other(core):
     batch = batch_of(2, single=True, runs=3)
     batch.starts[1] = 1e6
@@ -70,6 +72,7 @@ def test_an_unstable_run_spoils_no_other(core):
 
 
 @pytest.mark.parametrize("seed", range(8))
+@on_each
 def test_with_full_gain_measurements_replace_the_past(core, seed):
     """And beyond the delay, or with none, the loop runs on its own."""
     course, w = random_course(seed)
