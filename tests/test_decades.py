@@ -47,3 +47,60 @@ def test_a_compact_network_follows_it():
     small, new = mf.compact(model()), doses(3000, 1)
     assert set(small.ensemble.stacks[0].activations) == {"tanh", "identity"}
     assert rmse(new["y"], small.predict(new)) < 1.1 * rmse(new["y"], model().predict(new))
+
+
+def test_a_dose_is_held_to_its_goal():
+    best = mf.optimize(model(), {"y": "max", "dose": 0.004})
+    assert best.settings["dose"] == pytest.approx(0.004, rel=0.01)
+    assert mf.optimize(model(), {"dose": "min"}).window.loc["dose", "high"] < 0.003
+
+
+def test_an_output_in_decades_is_held_to_its_target():
+    table = doses(120, 2)
+    noise = np.random.default_rng(0).normal(0, 0.02, 120)
+    table["y"] = table["dose"] * np.exp(table["heat"] / 20 - 2 + noise)
+    best = mf.optimize(mf.analyze(table, "y"), 0.05)
+    assert best.predicted.loc["y", "prediction"] == pytest.approx(0.05, rel=0.01)
+
+
+def test_a_trade_off_lies_in_the_lowest_decades():
+    curve = mf.trade_off(model(), {"y": "max", "dose": "min"}, 5)
+    assert len(curve) == 5
+    assert curve["dose"].iloc[0] == pytest.approx(0.02, rel=0.2)
+    assert curve["dose"].iloc[-1] < 0.002
+
+
+@pytest.mark.parametrize("sign", ["<=", "<"])
+def test_a_constraint_holds_over_ten_decades(sign):
+    table = doses(150, 0)
+    table["dose"] = (table["dose"] / 0.02) ** (10 / 6) * 0.02
+    limit = 0.002
+    best = mf.optimize(mf.analyze(table, "y"), constraints=f"dose {sign} {limit}")
+    assert 0.98 * limit < best.settings["dose"] <= limit
+
+
+def test_the_nearest_rows_and_the_importance_are_of_its_decade():
+    best = mf.optimize(model())
+    assert best.nearest["dose"].between(0.003, 0.15).all()
+    assert 20 < mf.importance(model()).loc[("y", "dose"), "importance"] < 80
+
+
+def test_a_hole_in_the_low_decades_is_outside_and_gets_experiments():
+    table = doses(200, 3)
+    table = table[~table["dose"].between(0.003, 0.5)]
+    table.loc[table.index[:40], "dose"] = np.geomspace(0.5, 2, 40)
+    holed = mf.analyze(table, "y")
+    assert holed.model.outside_data(pd.DataFrame({"dose": [0.04], "heat": 50}))[0]
+    assert mf.suggest(holed, n=4)["dose"].between(0.003, 0.5).any()
+
+
+def test_a_broken_ratio_is_outside():
+    rng = np.random.default_rng(0)
+    logs = rng.uniform(-3, 3, (400, 1)) + rng.normal(0, 0.14, (400, 2))
+    table = pd.DataFrame(10**logs, columns=["a", "b"])
+    table["y"] = logs @ [1.2, -1] + rng.normal(0, 0.02, 400)
+    tied = mf.analyze(table[:120], "y").model
+    assert tied.outside_data(pd.DataFrame({"a": [0.002, 10], "b": [10, 0.002]})).all()
+    assert tied.outside_data(table[120:]).mean() < 0.1
+    best = mf.optimize(tied).settings
+    assert best["a"] / best["b"] < 3 * (table["a"] / table["b"]).max()

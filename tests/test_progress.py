@@ -37,3 +37,15 @@ def test_a_script_stays_silent(monkeypatch, is_watched, variable):
     with progress.working("Work"):
         time.sleep(0.05)
     assert not stream.getvalue()
+
+
+@pytest.mark.parametrize("briefly", [True, False])
+def test_it_goes_on_after_a_note_and_waits_after_a_result(monkeypatch, briefly):
+    monkeypatch.setattr("sys.stderr", stream := Terminal(True))
+    monkeypatch.setattr(progress, "_PATIENCE", 0.2)
+    with progress.working("Work"):
+        progress.hush(briefly)
+        assert stream.written.wait(20 if briefly else 0.6) == briefly
+        stream.written.clear()
+        with progress.working("More"):
+            assert stream.written.wait(20)

@@ -276,3 +276,20 @@ def test_interpolation_is_being_inside_qhulls_hull(seed):
     is_held = np.arange(60) < 3
     found = mf.hold_out(LinearRegression(), X, X[:, 0], is_held, [True])["kind"].iloc[0]
     assert (found == "interpolation") == (Delaunay(X[3:]).find_simplex(X[:3]) >= 0).all()
+
+
+def test_least_squares_counts_runs_and_not_their_rows():
+    runs, alarms = np.repeat(range(12), 5), np.zeros(2)
+    for rng in map(np.random.default_rng, range(200)):
+        x, y = rng.uniform(size=(12, 3))[runs], rng.normal(size=12)[runs] + rng.normal(0, 0.05, 60)
+        fit = mf.least_squares(x, y, runs)
+        alarms += np.array([fit.f_p, fit.coefficients["p"].iloc[1]]) < 0.05
+    assert (alarms < 20).all()
+    params = [np.linalg.lstsq(np.c_[np.ones(60), x][runs != k], y[runs != k])[0] for k in range(12)]
+    moves = np.array(params) - fit.coefficients["coefficient"].to_numpy()
+    expected = np.sqrt(11 / 12 * np.square(moves).sum(axis=0))
+    np.testing.assert_allclose(fit.coefficients["std_error"], expected, rtol=1e-6)
+    assert mf.least_squares(x, y + 20 * x[:, 0], runs).f_p < 0.01
+    rivals = dict.fromkeys(["manyfit", "SVR", "PCR"])
+    (found,) = mf.compare(x, y, rivals, groups=runs, splits=2).least_squares.values()
+    assert found.f_p == pytest.approx(fit.f_p)

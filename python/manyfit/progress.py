@@ -1,6 +1,7 @@
 """One line on stderr that says what long work is doing."""
 
 import itertools
+import math
 import os
 import sys
 import threading
@@ -20,6 +21,7 @@ class _Line:
         self._stream, self._is_live, self._width = sys.stderr, _is_watched(), 0
         self._began = self._counted = time.monotonic()
         self._first, self._ended = 0, threading.Event()
+        self._lock, self.quiet_until = threading.Lock(), 0.0
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
 
@@ -34,21 +36,30 @@ class _Line:
         if total:
             text += f"  [{'#' * (_BAR * done // total):<{_BAR}}] {done:,}/{total:,}"
         if self._first < done < total and (spent := now - self._counted) > _LOG_EVERY:
-            text += f", about {spent * (total - done) / (done - self._first):.0f} s left"
+            left = spent * (total - done) / (done - self._first)
+            size, unit = (1, "s") if left < 120 else (60, "min") if left < 7200 else (3600, "h")
+            text += f", about {left / size:.0f} {unit} left"
         return text
 
     def end(self) -> None:
         self._ended.set()
         self._thread.join()
+        self.hush(math.inf)
+
+    def hush(self, seconds: float) -> None:
+        with self._lock:
+            self.quiet_until = time.monotonic() + seconds
+            if self._width:
+                self._write("")
 
     def _run(self) -> None:
         pauses = itertools.repeat(_REDRAW if self._is_live else _LOG_EVERY)
         for pause in itertools.chain([_PATIENCE], pauses):
             if self._ended.wait(pause):
                 break
-            self._write(self.text())
-        if self._width:
-            self._write("")
+            with self._lock:
+                if time.monotonic() >= self.quiet_until:
+                    self._write(self.text())
 
     def _write(self, text: str) -> None:
         shown = f"\r{text:<{self._width}}\r" if self._is_live else f"{text}\n"
@@ -64,10 +75,10 @@ def _is_watched() -> bool:
     return bool(sys.stderr and sys.stderr.isatty()) or "ipykernel" in sys.modules
 
 
-def hush() -> None:
-    """Ends the line, for a command that is about to print."""
+def hush(briefly: bool = False) -> None:
+    """Wipes the line, for a command that is about to print. Further work brings it back."""
     for line in _lines:
-        line.end()
+        line.hush(_REDRAW if briefly else math.inf)
 
 
 @contextmanager
@@ -81,7 +92,7 @@ def working(words: str, asked: bool = False) -> Iterator[Callable[[int, int], No
     if is_owner:
         _lines.append(_Line())
     (line,), calls = _lines, itertools.count()
-    before, line.words = line.words, words
+    before, line.words, line.quiet_until = line.words, words, 0
     try:
         yield lambda done, total: line.count(done, total, not next(calls))
     finally:

@@ -64,9 +64,9 @@ class Batch(NamedTuple):
     keys: NDArray[np.uint64]  # (runs,) seeds of the mini-batch shuffle
     # Above 0 for a closed loop: one tanh layer or none, and a linear path, since the last layer
     # reads the inputs too, after the hidden units. The first lags * outputs inputs are past
-    # outputs,
-    # the latest first. They come from `x` where a row restarts or does not follow one of its role,
-    # and are simulated from there. A row's weight also says how much of an independent value it is.
+    # outputs, the latest first. They come from `x` where a row restarts or does not follow one of
+    # its role, and are simulated from there. A row's weight also says how much of an independent
+    # value it is.
     lags: int = 0
     restart: NDArray[np.int8] = np.zeros(0, np.int8)  # (rows,) in a closed loop
 

@@ -34,7 +34,7 @@ def prepare_streams() -> None:
 
 
 def echo(text: str = "", err: bool = False) -> None:
-    progress.hush()
+    progress.hush(briefly=err)
     click.echo(words.harmless(text), err=err)
 
 

@@ -1,10 +1,12 @@
 """Where there are data."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from manyfit.arrays import Bools, Floats, Ints
+from manyfit.data.ruler import Ruler
 from manyfit.data.schema import Schema
 from manyfit.data.streams import sample_rows
 from manyfit.model.neighbours import Neighbours
@@ -17,12 +19,23 @@ _LEAST_EDGE = 0.2  # standard deviations. Among dense rows, a chance gap is no h
 _MOST_PROBES = 2000
 
 
+class Balls(NamedTuple):
+    """A row is in one if (ruler.even(row) - centre)[columns] @ matrix is within 1 of a point."""
+
+    ruler: Ruler
+    centre: Floats
+    columns: Ints
+    matrix: Floats
+    points: Floats
+
+
 class Domain:
     """A row is outside if it is past a column's range, or breaks a relation, or is further from the
     centre than every training row, or further from each of them than they are from each other.
 
     Text inputs are judged one at a time with the numbers, so a level counts where it was tried, and
-    new combinations of such levels are inside. `untried` names them.
+    new combinations of such levels are inside. `untried` names them. Where an input spans decades,
+    a row must be near the others on its ruler too.
     """
 
     def __init__(self, schema: Schema, x: Floats, group: Ints | None = None) -> None:
@@ -47,7 +60,9 @@ class Domain:
         self._radius = (1 + _MARGIN) * self._from_centre(x).max() or 1
         flags = list(schema.flags.values())
         numbers = np.arange(x.shape[1] - sum(map(len, flags)))
-        self._views = [_View(x, np.r_[numbers, own]) for own in flags] or [_View(x, numbers)]
+        rulers = [Ruler(self._low, 0 * span), *[schema.ruler] * bool(schema.ruler.knee.any())]
+        parts = [np.r_[numbers, own] for own in flags] or [numbers]
+        self._views = [_View(x, own, ruler) for ruler in rulers for own in parts]
         probes = np.unique(x, axis=0, return_index=True)[1] if group is None else np.arange(len(x))
         probes = probes[sample_rows(len(probes), _MOST_PROBES)]
         gaps = np.max([view.gaps(probes, group) for view in self._views], axis=0)
@@ -83,16 +98,9 @@ class Domain:
         return np.array([self._low - self._margin[0], self._high + self._margin[1]])
 
     @property
-    def views(self) -> list[tuple[Ints, Floats, Floats]]:
-        """Each is (columns, matrix, points). A row is outside if, in any of them,
-        (row - centre)[columns] @ matrix is further than 1 from every point."""
-        found = []
-        for view in self._views:
-            matrix, own = view.matrix / self._edge, view.columns
-            found.append(
-                (own, matrix, np.unique((self._x - self._centre)[:, own], axis=0) @ matrix)
-            )
-        return found
+    def views(self) -> list[Balls]:
+        """A row is outside if it is outside any of them."""
+        return [view.balls(self._x, self._edge) for view in self._views]
 
     @property
     def untried_pairs(self) -> Ints:
@@ -110,13 +118,12 @@ class Domain:
 
     def nearest(self, x: Floats, count: int) -> Ints:
         """The closest training rows to one row, closest first."""
-        whole = self._views[0] if len(self._views) == 1 else _View(self._x, np.arange(len(x)))
-        return whole.closest(x, count)
+        return _View(self._x, np.arange(len(x)), self._schema.ruler).closest(x, count)
 
     def untried(self, x: Floats) -> list[str]:
         """Per row, a pair of its levels that no training row has together, in words; or ""."""
         found = [""] * len(x)
-        if len(self._views) > 1:
+        if len(self._schema.flags) > 1:
             names, held = self._schema.feature_names, np.nan_to_num(x)
             clashes = (held @ self._never_together) * held
             for row in np.flatnonzero(clashes.any(axis=1)):
@@ -133,8 +140,8 @@ class Domain:
 class _View:
     """Mahalanobis distances in some columns, so that breaking a correlation counts as far."""
 
-    def __init__(self, x: Floats, columns: Ints) -> None:
-        own, self.columns = x[:, columns], columns
+    def __init__(self, x: Floats, columns: Ints, ruler: Ruler) -> None:
+        own, self._columns, self._ruler = ruler.even(x)[:, columns], columns, ruler
         (rows, inputs), span = own.shape, np.ptp(own, axis=0)
         self._low, self._unit = own.min(axis=0), np.where(span > 0, span, np.inf)
         centred = (own - own.mean(axis=0)) / self._unit
@@ -147,9 +154,10 @@ class _View:
         self._points = self._place(x)
         self._distinct = Neighbours(self._points[np.unique(own, axis=0, return_index=True)[1]])
 
-    @property
-    def matrix(self) -> Floats:
-        return np.asarray(self._whiten / self._unit[:, None])
+    def balls(self, x: Floats, radius: float) -> Balls:
+        x, matrix = self._ruler.even(x), self._whiten / self._unit[:, None] / radius
+        points = np.unique((x - (centre := x.mean(axis=0)))[:, self._columns], axis=0) @ matrix
+        return Balls(self._ruler, centre, self._columns, matrix, points)
 
     def distance(self, x: Floats, enough: float) -> Floats:
         return self._distinct.nearest(self._place(x), enough=enough)
@@ -171,5 +179,5 @@ class _View:
         return found
 
     def _place(self, x: Floats) -> Floats:
-        scaled = (x[:, self.columns] - self._low) / self._unit
+        scaled = (self._ruler.even(x)[:, self._columns] - self._low) / self._unit
         return np.asarray(np.clip(scaled, -1e9, 1e9) @ self._whiten)

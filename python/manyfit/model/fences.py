@@ -53,7 +53,9 @@ def _cuts(model: Model) -> list[Fence]:
     factors, totals, _ = schema.relation_matrix
     probes -= (probes @ factors.T - totals) @ np.linalg.pinv(factors).T + centre
     normals, limits = [], []
-    for columns, matrix, points in model.domain.views:
+    for ruler, _, columns, matrix, points in model.domain.views:
+        if ruler.knee.any():  # Its planes are curved in the user's units.
+            continue
         placed = probes[:, columns] @ matrix
         towards = placed
         for step in range(12):  # Frank and Wolfe's way to the nearest point of the rows' hull

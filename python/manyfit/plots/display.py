@@ -60,4 +60,10 @@ def scale_of(grid: Any) -> dict[str, Any]:
         return {"value": "linear"}
     if values[0] > 0:
         return {"value": "log"}
-    return {"value": "symlog", "linthresh": np.abs(values[values != 0]).min()}
+    # 0 gets the room of a decade or two, so that its label clears the next.
+    least = 10 ** np.floor(np.log10(np.abs(values[values != 0]).min()))
+    return {
+        "value": "symlog",
+        "linthresh": least,
+        "linscale": max(1, np.log10(np.ptp(values) / least) / 4),
+    }

@@ -74,7 +74,11 @@ def compare_on(
     )
     words = named(str(units), list(x.columns))
     return Comparison(
-        summary.sort_values(["output", "rmse"]), found, _diagnostics(x, targets), words, misfit
+        summary.sort_values(["output", "rmse"]),
+        found,
+        _diagnostics(x, targets, units),
+        words,
+        misfit,
     )
 
 
@@ -116,11 +120,13 @@ def _fit_predict(
     return np.column_stack(columns)
 
 
-def _diagnostics(x: pd.DataFrame, y: pd.DataFrame) -> dict[str, LeastSquares]:
-    found = {}
+def _diagnostics(x: pd.DataFrame, y: pd.DataFrame, units: Units) -> dict[str, LeastSquares]:
+    found, group = {}, None if units.has_pure_error else units.group
     for name, target in y.items():
+        rows = target.notna().to_numpy()
+        own = None if group is None else group[rows]
         try:
-            found[str(name)] = least_squares(x[target.notna()], target.dropna())
+            found[str(name)] = least_squares(x[rows], target[rows], own, units.ordered)
         except ValueError:  # not determined: the comparison stands without them
             continue
     return found

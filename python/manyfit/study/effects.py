@@ -24,8 +24,9 @@ def base_condition(model: Model, base: Any = None) -> Floats:
     The medians themselves may lie where there are no data.
     """
     x, names = model.training.x, model.schema.feature_names
-    spread = np.where(np.ptp(x, axis=0) > 0, x.std(axis=0), 1)
-    row = x[np.square((x - np.median(x, axis=0)) / spread).sum(axis=1).argmin()].copy()
+    even = model.schema.ruler.even(x)
+    spread = np.where(np.ptp(x, axis=0) > 0, even.std(axis=0), 1)
+    row = x[np.square((even - np.median(even, axis=0)) / spread).sum(axis=1).argmin()].copy()
     if base is not None and not hasattr(base, "items"):
         if np.shape(base) != row.shape:
             raise ValueError(f"Give a value for each of {names}, or a dict with some of them.")
@@ -190,7 +191,7 @@ def importance(model: Any) -> pd.DataFrame:
 
     It is the root mean square of the slope over the training rows, so it holds at any depth.
     `importance` is the model's own; `sd`, `min` and `max` are over its networks, if
-    it is an average of networks.
+    it is an average of networks. An input that spans decades is taken by its log.
 
     Parameters
     ----------
@@ -198,14 +199,15 @@ def importance(model: Any) -> pd.DataFrame:
     """
     model = as_model(model)
     x, function = model.training.x, model.function
-    some = x[sample_rows(len(x), _MOST_ROWS)]
+    some, ruler = x[sample_rows(len(x), _MOST_ROWS)], model.schema.ruler
+    spread = ruler.stretch(some)[:, None] * ruler.even(x).std(axis=0)
 
     def size(slopes: Floats) -> Floats:
         moved = slopes.copy()
         for i in range(x.shape[1]):
             if (others := _other_levels(model, i)) is not None:
                 moved[..., i] -= slopes[..., others.index] @ others.to_numpy()
-        return np.asarray(np.sqrt(np.square(moved * x.std(axis=0)).mean(axis=0)))
+        return np.asarray(np.sqrt(np.square(moved * spread).mean(axis=0)))
 
     own = size(function.slopes(some))
     columns = {"importance": own, "share": own / np.maximum(own.sum(axis=1, keepdims=True), 1e-300)}

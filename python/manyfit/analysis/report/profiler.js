@@ -32,7 +32,7 @@ const views = data.views.map(([columns, matrix, points]) => (
 
 function isNear(view, x) {
   const { columns, matrix, points } = view, size = columns.length;
-  const centred = columns.map((f) => x[f] - data.ball[0][f]);
+  const centred = columns.map((column) => even(column, x[column.f]) - column.centre);
   const placed = Float64Array.from(columns, (_, k) => dot(centred, matrix.subarray(k * size)));
   // The row that was near the last point is likely near this one.
   for (let n = 0, at = view.last; n < points.length; n += size, at = (at + size) % points.length) {

@@ -81,7 +81,17 @@ def profiler(model: Model, effects: Effects) -> dict[str, Any] | None:
         ],
         "box": domain.box.tolist(),
         "ball": [part.tolist() for part in domain.ball],
-        "views": [[own.tolist(), _packed(m.T), _packed(p, "<f4")] for own, m, p in domain.views],
+        "views": [
+            [
+                [
+                    {"f": f, "low": ruler.low[f], "knee": ruler.knee[f], "centre": centre[f]}
+                    for f in own.tolist()
+                ],
+                _packed(matrix.T),
+                _packed(points, "<f4"),
+            ]
+            for ruler, centre, own, matrix, points in domain.views
+        ],
         "untried": domain.untried_pairs.tolist(),
     }
     functions = ", ".join(f"{name}: (z) => {each.javascript}" for name, each in FORMULAS.items())

@@ -43,7 +43,11 @@ def _section(best: Optimum, reword: Callable[[str], str]) -> str:
         best.window.set_axis(["Window from", "to"], axis=1)
     )
     goals, found = best.problem.goals, best.predicted
-    errors = [*best.problem.model.resolution, *goals.spread[goals.outputs :] / 100]
+    spread = goals.spread_at(found["prediction"].to_numpy())
+    errors = [
+        *best.problem.model.resolution * (spread / goals.spread)[: goals.outputs],
+        *spread[goals.outputs :] / 100,
+    ]
     mean, low, high = (
         list(map(rounded, found[k], errors, strict=True)) for k in ("prediction", "low", "high")
     )

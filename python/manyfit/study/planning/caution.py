@@ -24,7 +24,7 @@ class Caution:
 
     def __init__(self, model: Model, outputs: Iterable[int], freedom: int) -> None:
         rows = model.training
-        self._smooth = {o: Smooth(rows.x, rows.y[:, o]) for o in outputs}
+        self._smooth = {o: Smooth(rows.x, rows.y[:, o], model.schema.ruler) for o in outputs}
         errors = model.last_stage.held_out_scores["rmse"]
         # Where the model is the more precise, the process has that much less to say.
         self._say = {o: min(1, errors[o] / (s.error + 1e-300)) for o, s in self._smooth.items()}

@@ -87,10 +87,11 @@ class _Plan:
 
     def __init__(self, problem: Problem, places: Floats, n: int) -> None:
         rows, region = problem.model.training, problem.limits.region
-        self._smooth = [Smooth(rows.x, y) for y in rows.y.T]
+        self._smooth = [Smooth(rows.x, y, region.ruler) for y in rows.y.T]
         self._problem = replace(problem, hope=self._hope, cases=16)
         self._places = problem.outlook.expected(places[sample_rows(len(places), _PLACES)])
-        self._scale = 1 / np.where(region.span > 0, region.span, np.inf)
+        span = region.ruler.even(region.high) - region.ruler.even(region.low)
+        self._scale = 1 / np.where(span > 0, span, np.inf)
         is_flag = np.array([bool(column.levels) for column in problem.model.schema.features])
         inputs = max(1, int(np.sum((region.span > 0) & ~is_flag)))
         self._apart = min(_APART * np.sqrt(inputs), n ** (-1 / inputs) / 2)
@@ -98,7 +99,7 @@ class _Plan:
         is_fixed = (region.span == 0) & problem.limits.is_settable
         alike = (rows.x == region.low)[:, is_fixed].all(axis=1)
         self._done = Neighbours(
-            np.vstack([rows.x[alike] * self._scale, np.full(len(self._scale), 1e6)])
+            np.vstack([self._placed(rows.x[alike]), np.full(len(self._scale), 1e6)])
         )
         self.chosen = np.zeros((0, len(region.low)))
 
@@ -119,7 +120,7 @@ class _Plan:
 
         def tiers(x: Floats) -> list[Floats]:
             x, problem = self._problem.outlook.expected(x), self._problem
-            done = self._done.nearest(x * self._scale) / self._apart
+            done = self._done.nearest(self._placed(x)) / self._apart
             new = np.column_stack([1 - self._from_chosen(x) / self._apart, 1 - done / novelty])
             new = np.maximum(new, -10) * [2, 1]  # A replicate is the lesser evil.
             if problem.goals.stated:
@@ -131,8 +132,11 @@ class _Plan:
 
     def _from_chosen(self, x: Floats) -> Floats:
         return np.asarray(
-            cdist(x * self._scale, self.chosen * self._scale).min(axis=1, initial=1e6)
+            cdist(self._placed(x), self._placed(self.chosen)).min(axis=1, initial=1e6)
         )
+
+    def _placed(self, x: Floats) -> Floats:
+        return self._problem.limits.region.ruler.even(x) * self._scale
 
     def _hope(self, x: Floats) -> Floats:
         return _HOPE * np.column_stack([smooth.deviation(x) for smooth in self._smooth])

@@ -10,6 +10,7 @@ import numpy as np
 
 from manyfit.arrays import Bools, Floats
 from manyfit.data.names import find_position, matches
+from manyfit.data.ruler import Ruler
 from manyfit.model.model import Model
 from manyfit.study.planning.limits import span
 from manyfit.study.planning.linear import Parser
@@ -26,6 +27,8 @@ class Goals:
     high: Floats
     centre: Floats  # of the training rows
     spread: Floats  # their standard deviation
+    ruler: Ruler
+    even_spread: Floats  # on the ruler
     weight: Floats
     stated: list[int]  # the quantities that have goals, in the user's order
 
@@ -78,6 +81,7 @@ class Goals:
         values = _with_sums(rows.y, rows.x, matrix)
         centre, spread = np.nanmean(values, axis=0), np.nanstd(values, axis=0)
         spread = np.where(spread > 1e-12 * np.abs(centre), spread, np.abs(centre) + (centre == 0))
+        ruler = Ruler.through(*np.nanquantile(values, [0, 0.5, 1], axis=0))
         return cls(
             names,
             matrix,
@@ -86,6 +90,8 @@ class Goals:
             limits[:, 1],
             centre,
             spread,
+            ruler,
+            np.where(ruler.knee > 0, np.nanstd(ruler.even(values), axis=0), spread),
             weight,
             list(dict.fromkeys(places)),
         )
@@ -118,6 +124,13 @@ class Goals:
     def values(self, predicted: Floats, x: Floats) -> Floats:
         """(rows, quantities)"""
         return _with_sums(predicted, x, self.sums)
+
+    def standard(self, values: Floats) -> Floats:
+        """In standard deviations on the ruler, where a quantity's lowest decades count too."""
+        return (self.ruler.even(values) - self.ruler.even(self.centre)) / self.even_spread
+
+    def spread_at(self, values: Floats) -> Floats:
+        return np.minimum(self.spread, self.ruler.stretch(values) * self.even_spread)
 
     def miss(self, values: Floats) -> Floats:
         """The distance from each target or range."""

@@ -40,15 +40,18 @@ class Hazards:
             return
         # Together they bar about a tenth of the space at most.
         self._count = int(np.clip(len(rows.x) // (10 * self._bad.sum()), 1, _MOST_NEIGHBOURS))
-        plain = 1 / np.where(np.ptp(rows.x, axis=0) > 0, rows.x.std(axis=0), np.inf)
-        some = rows.x[sample_rows(len(rows.x), 200)]
-        moves = np.array([model.mean(some + step) for step in np.diag(rows.x.std(axis=0) / 10)])
+        self._ruler = ruler = model.schema.ruler
+        x, some = ruler.even(rows.x), rows.x[sample_rows(len(rows.x), 200)]
+        plain = 1 / np.where(np.ptp(x, axis=0) > 0, x.std(axis=0), np.inf)
+        steps = np.diag(x.std(axis=0) / 10)
+        moves = np.array([model.mean(some + step * ruler.stretch(some)) for step in steps])
         moves = (moves - model.mean(some)) / np.maximum(np.nanstd(rows.y, axis=0), 1e-300)
         weighed = plain * np.sqrt(np.square(moves).mean(axis=(1, 2)))
-        self._trees = [(scale, KDTree(rows.x * scale)) for scale in (plain, weighed) if scale.any()]
+        self._trees = [(scale, KDTree(x * scale)) for scale in (plain, weighed) if scale.any()]
 
     def near(self, x: Floats) -> Bools:
         found = np.zeros(len(x), bool)
         for scale, tree in self._trees:
-            found |= self._bad[tree.query(x * scale, range(1, self._count + 1))[1]].any(axis=1)
+            nearest = tree.query(self._ruler.even(x) * scale, range(1, self._count + 1))[1]
+            found |= self._bad[nearest].any(axis=1)
         return found

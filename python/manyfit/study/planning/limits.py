@@ -84,7 +84,11 @@ class Limits:
             [self._grid(i, by_kind=candidates is None) for i in range(len(self._names))]
         )
         self.notes += [f"whole numbers for {listing(self._whole, 12)}"] * bool(self._whole)
-        self.parser = Parser(self._term, self._low, self._high)
+        self.parser = Parser(
+            self._term,
+            self._low,
+            self._low + schema.ruler.span_at(self._low, self._high - self._low),
+        )
         rules = self._constraints(as_list(constraints))
         rules += self._relations() if candidates is None else []
         flags = list(schema.flags.values())
@@ -215,12 +219,7 @@ class Limits:
             values = multiples(ends, step) + 0.0 if ends[0] <= ends[1] else ends[:0]
         else:
             # Of an input that spans decades, the lowest needs its digits too.
-            scale = min(
-                high - low,
-                10 * self._schema.ruler.stretch(self._low)[i]
-                if self._schema.ruler.knee[i]
-                else np.inf,
-            )
+            scale = self._schema.ruler.span_at(self._low, self._high - self._low)[i]
             return 10 ** (np.floor(np.log10(scale)) + 1 - _DIGITS), True
         if not len(values):
             raise ValueError(

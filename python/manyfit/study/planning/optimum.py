@@ -192,10 +192,8 @@ def optimize(
 
 def goals_met(problem: Problem, prospect: Prospect, slack: Floats | float = 0) -> Bools:
     """(rows, quantities). A target may be missed by the `slack`, and a range by nothing."""
-    goals = problem.goals
-    slack = np.where(
-        goals.low == goals.high, np.maximum(slack, 2e-3 * goals.spread), 1e-9 * goals.spread
-    )
+    goals, spread = problem.goals, problem.goals.spread_at(prospect.values)
+    slack = np.where(goals.low == goals.high, np.maximum(slack, 2e-3 * spread), 1e-9 * spread)
     met = goals.miss(prospect.values) <= slack
     if problem.confidence is not None:
         own = np.flatnonzero(problem.by_chance)
@@ -215,8 +213,9 @@ def _described(
     prospect = problem.prospect(best[None])
     values, sums = prospect.values[0], slice(goals.outputs, None)
     ends = np.hstack([problem.outlook.interval(best, coverage), [values[sums]] * 2])
-    half_width = np.r_[np.ptp(ends, axis=0)[: goals.outputs], goals.spread[sums]] / 2
-    slack = np.fmax(tolerance * half_width, 1e-6 * goals.spread)
+    spread = goals.spread_at(values)
+    half_width = np.r_[np.ptp(ends, axis=0)[: goals.outputs], spread[sums]] / 2
+    slack = np.fmax(tolerance * half_width, 1e-6 * spread)
     met = goals_met(problem, prospect, slack)[0]
     chances = np.r_[prospect.chances[0], np.full(len(goals.sums), np.nan)]
     columns = {"prediction": values, "low": ends[0], "high": ends[1], "chance": chances}
@@ -259,7 +258,7 @@ def _faults(problem: Problem, best: Prospect, slack: Floats, x: Floats) -> Float
     values, _, chance = problem.prospect(x, problem.confidence is not None)
     # A range that is met gives no slack.
     is_firm = (goals.low < goals.high) & (goals.miss(best.values) == 0)
-    allowance = goals.miss(best.values) + slack * ~is_firm + 1e-12 * goals.spread
+    allowance = goals.miss(best.values) + slack * ~is_firm + 1e-12 * goals.spread_at(best.values)
     by_value = ~problem.by_chance
     columns = [
         (goals.direction * (values - best.values) - slack)[:, goals.direction != 0],

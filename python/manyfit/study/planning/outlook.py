@@ -35,7 +35,8 @@ class Outlook:
         for i in np.flatnonzero(~self._is_settable).tolist():
             if not model.schema.features[i].levels and self._is_settable.any():
                 # The search would exploit a trend that is only chance.
-                smooth = Smooth(x[:, self._is_settable], x[:, i])
+                ruler = model.schema.ruler.take(self._is_settable)
+                smooth = Smooth(x[:, self._is_settable], x[:, i], ruler)
                 if smooth.error < _CLEARLY_FOLLOWS * x[:, i].std():
                     self._smooth[i] = smooth
         self._offsets = np.zeros((1, x.shape[1]))

@@ -39,7 +39,7 @@ def movable(optimum: Optimum) -> list[int]:
 
     def effect(f: int) -> float:
         x = _rows(optimum, [f], _axis(region, f, _PROBES)[:, None])
-        values = problem.prospect(x, False).values / goals.spread
+        values = goals.standard(problem.prospect(x, False).values)
         spans = np.ptp(values, axis=0)[goals.stated]
         return float(spans @ np.where(goals.is_limited[goals.stated], 1, 0.1))
 

@@ -52,7 +52,8 @@ class Problem:
     stay_in_data: bool
     is_wary: bool = True  # of the hazards
     cases: int = CASES
-    cap: tuple[int, float] = 0, np.inf  # a quantity, and the most for its value times its direction
+    # In a trade-off: a quantity, and the most for its `standard` value times its direction.
+    cap: tuple[int, float] | None = None
     # For rows of settings, (rows, outputs): by how much each output may be better than predicted.
     hope: Callable[[Floats], Floats] | None = None
 
@@ -140,18 +141,15 @@ class Problem:
         """The later tiers: sums, then specifications, then targets, and then "max" and "min"."""
         goals = self.goals
         values, _, chance = self.prospect(x, self.confidence is not None)
-        unit, is_sum = goals.spread / goals.weight, np.arange(len(goals.names)) >= goals.outputs
-        is_target = goals.low == goals.high
+        scores, is_sum = goals.standard(values), np.arange(len(goals.names)) >= goals.outputs
+        low, high = goals.standard(np.array([goals.low, goals.high]))
+        past = np.stack([low - scores, scores - high], axis=1)
 
         def limited(own: Bools) -> list[Floats]:
-            ends = (
-                np.stack([goals.low - values, values - goals.high], axis=1)
-                - _HIT * is_target * goals.spread
-            )
-            finite = np.isfinite([goals.low, goals.high]) & own
-            return [np.asarray(ends / unit, float)[:, finite]] if own.any() else []
+            ends = (past - _HIT * (goals.low == goals.high)) * goals.weight
+            return [ends[:, np.isfinite([low, high]) & own]] if own.any() else []
 
-        misses = goals.miss(values) / unit
+        misses = np.maximum(past.max(axis=1), 0) * goals.weight
         tiers, sure = limited(goals.is_limited & is_sum), np.zeros(len(x))
         if self.confidence is not None:
             near = np.log(_HOPELESS) - misses[:, self.by_chance].sum(axis=1)
@@ -162,11 +160,13 @@ class Problem:
             wanted = 1 - (1 - _RESERVE) * (1 - self.confidence)
             tiers.append(ndtri(wanted + _HOPELESS * (1 - wanted)) - sure[:, None])
         tiers += limited(goals.is_limited & ~is_sum & ~self.by_chance)
-        if (most := self.cap[1]) < np.inf:
-            k = self.cap[0]
-            tiers.append((np.sign(goals.direction[k]) * values[:, [k]] - most) / unit[k])
+        if self.cap and self.cap[1] < np.inf:
+            k, most = self.cap
+            tiers.append((np.sign(goals.direction[k]) * scores[:, [k]] - most) * goals.weight[k])
+        if np.count_nonzero(goals.direction) > 1 and self.cap is None:
+            scores = (values - goals.centre) / goals.spread  # The user's weights are for these.
         if goals.direction.any():
-            return [*tiers, ((values - goals.centre) @ (goals.direction / unit))[:, None]]
+            return [*tiers, (scores @ (goals.direction * goals.weight))[:, None]]
         return [*tiers, (np.square(misses).sum(axis=1) - sure)[:, None]]
 
     def judge(self, x: Floats) -> list[Floats]:

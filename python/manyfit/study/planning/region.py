@@ -65,7 +65,7 @@ class Region:
         """(rows, rules): positive where a rule is broken."""
         factors, limits, is_equality = self.system
         excess = x @ factors.T - limits
-        return np.where(is_equality, np.abs(excess), excess) - _TOLERANCE
+        return np.where(is_equality, np.abs(excess), excess) - self._leeway(x)
 
     def allows(self, x: Floats) -> Bools:
         """For rows that were made."""
@@ -104,6 +104,12 @@ class Region:
         first, second = np.triu_indices(min(len(steps), 24), 1)
         return self.make(x + np.vstack([*moves, steps, steps[first] + steps[second]]))
 
+    def _leeway(self, x: Floats) -> Floats | float:
+        if not (self.rules and self.ruler.knee.any()):
+            return _TOLERANCE
+        sizes = self.ruler.span_at(x, self.span) + 1e-4 * np.abs(x)
+        return np.asarray(_TOLERANCE * sizes @ np.abs(self.system[0]).T)
+
     def _snapped(self, x: Floats) -> Floats:
         step = np.where(self.step > 0, self.step, 1)
         x = np.where(self.step > 0, multiples(np.round(x / step), step), x)
@@ -115,15 +121,16 @@ class Region:
         """Onto each broken rule in turn, moving the inputs that have room to move."""
         reach = np.where(self.graded, self.span**2, 0)
         for _ in range(_MOST_SWEEPS):
-            for factors, limit, is_equality in zip(*self.system, strict=True):
+            leeway = np.broadcast_to(self._leeway(x), (len(x), len(self.rules))).T
+            for factors, limit, is_equality, spare in zip(*self.system, leeway, strict=True):
                 excess = x @ factors - limit
                 if not is_equality:  # a little inside, so that it still holds after rounding
-                    excess = (excess + np.abs(factors) @ self.step / 2) * (excess > _TOLERANCE)
+                    excess = (excess + np.abs(factors) @ self.step / 2) * (excess > spare)
                 ways = -np.sign(excess)[:, None] * factors * reach
                 ways *= np.where(ways > 0, x < self.high, x > self.low)
                 lengths = np.abs(excess) / np.maximum(np.abs(ways @ factors), 1e-30)
                 x = np.clip(x + lengths[:, None] * ways, self.low, self.high)
-            if (self.breach(x) < 1e-6).all():
+            if (self.breach(x) < 1e4 * leeway.T).all():
                 break
         return x
 
@@ -134,9 +141,9 @@ class Region:
             x[:, i] = exact
             x[:, i] = snapped = self._snapped(x)[:, i]
             if self.is_fine[i]:
-                exact = exact.round(12 - int(np.log10(self.span[i])))
+                exact = exact.round(9 - round(np.log10(self.step[i])))
                 exact = np.clip(exact, self.low[i], self.high[i])
-                x[:, i] = np.where(np.abs(exact - snapped) < 1e-12 * self.span[i], snapped, exact)
+                x[:, i] = np.where(np.abs(exact - snapped) < 2e-9 * self.step[i], snapped, exact)
         return x
 
     @cached_property

@@ -121,9 +121,7 @@ class Search:
         """SLSQP on the first tier that fails, or else the last, with the earlier ones kept."""
         region, tiers = self._region, self._judge(x[None])
         aim = next((k for k, tier in enumerate(tiers[:-1]) if (tier > 0).any()), len(tiers) - 1)
-        unit = np.minimum(
-            region.span, np.where(region.ruler.knee > 0, 3 * region.ruler.stretch(x), np.inf)
-        )
+        unit = region.ruler.span_at(x, region.span)
         ways, start = np.diag(unit)[moving], (x - region.low)[moving] / unit[moving]
 
         @lru_cache(2)

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from manyfit.arrays import Floats, Ints
+from manyfit.data.ruler import Ruler
 from manyfit.recipes.process import Process, closeness
 
 _MOST_ROWS = 500
@@ -16,8 +17,9 @@ _MOST_ROWS = 500
 class Smooth:
     """Of one column y, given the columns x. Results are in the units of y."""
 
-    def __init__(self, x: Floats, y: Floats) -> None:
-        x, y = x[~np.isnan(y)], y[~np.isnan(y)]
+    def __init__(self, x: Floats, y: Floats, ruler: Ruler) -> None:
+        measured, y, self._ruler = x[~np.isnan(y)], y[~np.isnan(y)], ruler
+        x = ruler.even(measured)
         span = np.ptp(x, axis=0)
         self._centre, self._offset, self._unit = x.mean(axis=0), y.mean(), y.std() or 1.0
         # An input that never varied may matter as soon as it does.
@@ -29,7 +31,7 @@ class Smooth:
         self._logs = self._process.tuned()
         self._scale *= np.exp(self._logs[:-2] / 2)
         self._signal, self._noise = np.exp(self._logs[-2:])
-        self._rows = self._measured = self._place(x[some])
+        self._rows = self._measured = self._place(measured[some])
         near = closeness(self._rows, self._rows)
         root = replace(self._process, weight=counts).root(near, self._logs)
         self._inverse_root = solve_triangular(root, np.eye(len(root)), lower=True)
@@ -85,7 +87,7 @@ class Smooth:
         self._rows = np.vstack([self._rows, z])
 
     def _place(self, x: Floats) -> Floats:
-        return np.asarray((x - self._centre) * self._scale)
+        return np.asarray((self._ruler.even(x) - self._centre) * self._scale)
 
     def _prior(self, a: Floats, b: Floats) -> Floats:
         return np.asarray(1 + self._signal * closeness(a, b))

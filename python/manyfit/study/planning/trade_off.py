@@ -64,13 +64,14 @@ def trade_off(
             found.append(own.solve(rng, made))
 
         def costs() -> Floats:
-            return (problem.prospect(np.array(found), False).values * wanted.direction)[:, pair]
+            values = problem.prospect(np.array(found), False).values
+            return (wanted.standard(values) * wanted.direction)[:, pair]
 
         for first in pair:
             solve(first)
         for cap in np.linspace(costs()[0, 1], costs()[1, 1], points)[1:-1]:
             solve(pair[0], cap)
-        x, cost = np.array(found), costs() / wanted.spread[pair]
+        x, cost = np.array(found), costs()
         # Each row that stays is clearly better for the second goal than those before it.
         kept = list[int]()
         for k in np.lexsort(cost.round(2).T[::-1]):
