@@ -1,5 +1,6 @@
 """The manual's examples, and the example scripts, run."""
 
+import annotationlib
 import inspect
 import re
 import runpy
@@ -78,7 +79,8 @@ def test_the_reference_has_each_public_name_with_its_parameters(name):
     assert f" manyfit.{name}\n" in (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
     heading = "Attributes" if name in RESULTS else "Parameters"
     listed = PUBLIC[name].__doc__.partition(heading)[2]
-    parameters = () if name in RESULTS else inspect.signature(PUBLIC[name]).parameters
+    signature = inspect.signature(PUBLIC[name], annotation_format=annotationlib.Format.STRING)
+    parameters = () if name in RESULTS else signature.parameters
     assert listed
     assert [each for each in parameters if not re.search(rf"\b{each}\b", listed)] == []
 

@@ -106,9 +106,11 @@ def test_all_cores_unless_inside_another_pool(monkeypatch):
     assert inside == [max(1, cores // 2)] * 2
 
 
-def test_progress_is_shown_on_request(capsys):
-    lm(verbose=True, n_restarts=12).fit(*process())
-    assert "12/12" in capsys.readouterr().err
+def test_progress_is_shown_on_request(capsys, monkeypatch):
+    monkeypatch.setattr("manyfit.progress._PATIENCE", 0)
+    monkeypatch.setattr("manyfit.progress._LOG_EVERY", 1e-3)
+    lm(verbose=True, n_restarts=1200).fit(*process())
+    assert "/1,200" in capsys.readouterr().err
 
 
 @pytest.mark.skipif(not backends.instruction_sets(), reason="the C++ core was not built")
@@ -135,7 +137,7 @@ print({"numba", "matplotlib", "onnx", "xlsxwriter", "distributed"} & set(sys.mod
 
 def test_without_the_core_numba_takes_over_and_says_so_once():
     code = """
-sys.modules["manyfit.backends._core_baseline"] = None
+sys.modules["manyfit.backends._cpu"] = None
 for solver in ("lm", "bayes"):
     print(mf.NetRegressor((2,), solver=solver).fit(X, y).backend_)"""
     done = run_python(code)
