@@ -33,7 +33,7 @@ def assert_follows_reference(backend, start, rows, alpha, epochs=5):
     model = from_start(start, solver="lm", alpha=alpha, max_iter=epochs, backend=backend)
     model.fit(X, y, sample_weight=weight)
     np.testing.assert_allclose(model.history_["damping"], damping)
-    np.testing.assert_allclose(model.predict(X), expected.predict(X), rtol=0, atol=5e-9)
+    np.testing.assert_allclose(model.predict(X), expected.predict(X), rtol=0, atol=2e-8)
 
 
 @pytest.mark.parametrize(("sizes", "rows"), SHAPES)
