@@ -1,6 +1,8 @@
 """The classical models that a network has to beat."""
 
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -123,7 +125,8 @@ class TunedSVR(Regressor):
             self.best_params_ = _tune_svr(
                 x[some], z[some], rows.take(some).draw_folds(FOLDS, seed=0)
             )
-            svr = SVR(**self.best_params_).fit(x[most], z[most])
+            with _threads() as pool:
+                svr = pool.submit(SVR(**self.best_params_).fit, x[most], z[most]).result()
             self.support_vectors_, self.scale_ = rows.x[most][svr.support_], inputs.scale_
             self.dual_coef_ = svr.dual_coef_[0] * target.scale_
             self.intercept_ = svr.intercept_ * target.scale_ + target.mean_
@@ -143,6 +146,16 @@ class TunedSVR(Regressor):
         return tags
 
 
+@contextmanager
+def _threads() -> Iterator[ThreadPoolExecutor]:
+    """libsvm releases the GIL but cannot be interrupted, so Ctrl-C does not wait for it."""
+    pool = ThreadPoolExecutor(count_threads(None))
+    try:
+        yield pool
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
 def _tune_svr(x: Floats, y: Floats, folds: Folds) -> dict[str, float]:
     distances = euclidean_distances(x, squared=True)
     gamma = max(SVR_GRID["gamma"], key=lambda g: np.exp(-g * distances).var())
@@ -159,7 +172,7 @@ def _tune_svr(x: Floats, y: Floats, folds: Folds) -> dict[str, float]:
         return least, value
 
     least = _tuning_error(SVR(**best), x, y, folds)
-    with ThreadPoolExecutor(count_threads(None)) as pool:  # libsvm releases the GIL
+    with _threads() as pool:
         for name, values in SVR_GRID.items():
             ways = values[values > best[name]], values[values < best[name]][::-1]
             least, best[name] = min(pool.map(partial(walk, name, least=least), ways))
