@@ -104,3 +104,26 @@ def test_a_broken_ratio_is_outside():
     assert tied.outside_data(table[120:]).mean() < 0.1
     best = mf.optimize(tied).settings
     assert best["a"] / best["b"] < 3 * (table["a"] / table["b"]).max()
+
+
+def uniform():
+    rng = np.random.default_rng(4)
+    return rng, pd.DataFrame(rng.uniform(size=(80, 3)), columns=list("abc"))
+
+
+@pytest.mark.parametrize("limit", [0.05, 1, 10])
+def test_a_low_limit_on_an_output_in_decades_has_its_true_chance(limit):
+    rng, table = uniform()
+    table["y"] = 10 ** (5 * table["a"] - 2 + table["b"] / 2) * np.exp(rng.normal(0, 0.05, 80))
+    best = mf.optimize(mf.analyze(table, "y"), {"y": (None, limit), "a": "max"})
+    assert best.chance >= 0.9
+    assert 0.7 < 10 ** (5 * best.settings["a"] - 2 + best.settings["b"] / 2) / limit < 0.96
+
+
+def test_a_value_that_was_set_aside_spoils_no_experiment():
+    rng, table = uniform()
+    table["y"] = 10 + 5 * table["a"] + table["b"] + rng.normal(0, 0.1, 80)
+    table.loc[5, "y"] = 1e4
+    with pytest.warns(UserWarning, match="y: "):
+        planned = mf.suggest(mf.analyze(table, "y"), {"y": 12})
+    np.testing.assert_allclose(10 + 5 * planned["a"] + planned["b"], 12, atol=0.4)

@@ -293,3 +293,16 @@ def test_least_squares_counts_runs_and_not_their_rows():
     rivals = dict.fromkeys(["manyfit", "SVR", "PCR"])
     (found,) = mf.compare(x, y, rivals, groups=runs, splits=2).least_squares.values()
     assert found.f_p == pytest.approx(fit.f_p)
+
+
+def test_least_squares_by_runs_ignores_offsets_and_tests_no_lone_run():
+    rng, runs = np.random.default_rng(0), np.repeat(range(10), 6)
+    x = rng.normal(size=(60, 2))
+    y = 3 * x[:, 0] + rng.normal(size=60)
+    plain, shifted = (mf.least_squares(x + np.array([0, by]), y, runs) for by in (0, 1.7e9))
+    assert shifted.f == pytest.approx(plain.f, rel=1e-3)
+    lone = mf.least_squares(np.c_[x, runs == 0], y, runs)
+    assert lone.coefficients["p"].isna().tolist() == [False, False, False, True]
+    assert np.isnan(lone.f_p)
+    with pytest.raises(ValueError, match="no training row for 'z'"):
+        mf.compare(x, pd.DataFrame({"y": y, "z": np.where(runs == 0, y, np.nan)}), groups=runs)

@@ -40,6 +40,12 @@ def compare_on(
 ) -> Comparison:
     """Fits a clone of each model on each split. Fits get `groups`, and scores `units`."""
     tables, about = {}, dict[str, Any](groups=units.group, ordered=units.ordered)
+    for subset in subsets:
+        if unmeasured := targets.columns[targets[subset == "train"].isna().all()].tolist():
+            raise ValueError(
+                f"A split has no training row for {unmeasured[0]!r}, which was measured in too few "
+                "rows or groups. Leave it out."
+            )
     for split, subset in enumerate(subsets):
         for name, model in models.items():
             start = time.perf_counter()

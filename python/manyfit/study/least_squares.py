@@ -37,7 +37,8 @@ def least_squares(
     X, y : tables or arrays
         The inputs and the targets, a row for each measurement.
     groups : a label for each row, optional
-        Rows of one run share its errors. The tests then count runs, and not rows.
+        Rows of one run share its errors. The tests then count runs, and not rows. A coefficient
+        that one run alone determines has none.
     ordered : bool
         The rows follow each other in time, so the tests count stretches of time.
     """
@@ -61,12 +62,11 @@ def least_squares(
     units = np.linalg.norm(design, axis=0)
     fit = OLS(target.to_numpy()[:, 0], design / units).fit()
     size = np.abs(fit.params / units)[1:] * spread.to_numpy()
-    covariance, freedom, f, f_freedom = fit.cov_params(), fit.df_resid, fit.fvalue, fit.df_resid
+    error, freedom, f, f_freedom = fit.bse, fit.df_resid, fit.fvalue, fit.df_resid
     unit = independent(fit.resid, None if groups is None else units_of(groups, len(x)), ordered)
     if unit.max() + 1 < len(x):
-        covariance, freedom = _jackknife(design / units, fit.resid, unit)
-        f, f_freedom = _hotelling(fit.params[1:], covariance[1:, 1:], freedom)
-    error = np.sqrt(covariance.diagonal())
+        error, f, freedom = _jackknife(design / units, target.to_numpy()[:, 0], unit)
+        f_freedom = freedom - x.shape[1] + 1
     with np.errstate(divide="ignore", invalid="ignore"):
         t = fit.params / error
     table = {
@@ -82,23 +82,30 @@ def least_squares(
     return LeastSquares(pd.DataFrame(table, ["intercept", *x.columns]), *map(float, statistics))
 
 
-def _jackknife(design: Floats, errors: Floats, unit: Ints) -> tuple[Floats, int]:
-    """The coefficients' covariance from leaving out each unit, and its degrees of freedom
-    (MacKinnon, Nielsen and Webb 2023)."""
+def _jackknife(design: Floats, y: Floats, unit: Ints) -> tuple[Floats, float, int]:
+    """The coefficients' standard errors from leaving out each unit (MacKinnon, Nielsen and Webb
+    2023), Hotelling's F that all slopes are 0, and the errors' degrees of freedom."""
     unit = unit % max(_MOST_UNITS, 2 * design.shape[1])
+    # In an orthonormal basis, whose first column is the intercept's, units and offsets drop out.
     basis, root = np.linalg.qr(design)
-    moves = []
-    for k in range(count := int(unit.max()) + 1):
+    fitted, inverse, count = basis.T @ y, np.linalg.inv(root), int(unit.max()) + 1
+    errors, moves, is_lone = (
+        y - basis @ fitted,
+        np.zeros((count, len(root))),
+        np.zeros(len(root), bool),
+    )
+    for k in range(count):
         own = basis[unit == k]
-        rest = np.eye(len(root)) - own.T @ own + 1e-10 * np.eye(len(root))
-        moves.append(np.linalg.solve(rest, own.T @ errors[unit == k]))
-    moved = np.linalg.solve(root, np.transpose(moves))
-    return moved @ moved.T * ((count - 1) / count if count > 1 else np.nan), count - 1
-
-
-def _hotelling(slopes: Floats, covariance: Floats, freedom: int) -> tuple[float, int]:
-    """The F that all slopes are 0, and the degrees of freedom of its denominator."""
-    if (left := freedom - len(slopes) + 1) < 1:
-        return np.nan, 1
-    distance = slopes @ np.linalg.lstsq(covariance, slopes)[0]
-    return float(distance * left / (freedom * len(slopes))), left
+        left, ways = np.linalg.eigh(np.eye(len(root)) - own.T @ own)
+        kept = left > 1e-9
+        moves[k] = ways[:, kept] @ (errors[unit == k] @ own @ ways[:, kept] / left[kept])
+        # What one unit alone determines cannot be told from that unit's own error.
+        is_lone |= np.linalg.norm(inverse @ ways[:, ~kept], axis=1) > 1e-6 * np.linalg.norm(
+            inverse, axis=1
+        )
+    moves *= np.sqrt((count - 1) / count)
+    error = np.where(is_lone, np.nan, np.linalg.norm(moves @ inverse.T, axis=0))
+    if is_lone.any() or count <= (slopes := len(root) - 1):
+        return error, np.nan, count - 1
+    distance = fitted[1:] @ np.linalg.lstsq(moves[:, 1:].T @ moves[:, 1:], fitted[1:])[0]
+    return error, float(distance * (count - slopes) / ((count - 1) * slopes)), count - 1

@@ -17,9 +17,9 @@ from manyfit.model.model import Model, as_model
 from manyfit.model.neighbours import Neighbours
 from manyfit.options import check_int
 from manyfit.progress import working
+from manyfit.study.planning.opinion import Opinion
 from manyfit.study.planning.problem import Problem
 from manyfit.study.planning.search import BRIEF, Judge, Search, ranked
-from manyfit.study.planning.smooth import Smooth
 
 _HOPE = 1.0  # standard deviations of what is unknown
 _APART = 0.1  # of each free input's range, as a root mean square
@@ -87,7 +87,8 @@ class _Plan:
 
     def __init__(self, problem: Problem, places: Floats, n: int) -> None:
         rows, region = problem.model.training, problem.limits.region
-        self._smooth = [Smooth(rows.x, y, region.ruler) for y in rows.y.T]
+        self._opinions = [Opinion.of(problem.model, o) for o in range(rows.y.shape[1])]
+        self._smooth = [each.smooth for each in self._opinions]
         self._problem = replace(problem, hope=self._hope, cases=16)
         self._places = problem.outlook.expected(places[sample_rows(len(places), _PLACES)])
         span = region.ruler.even(region.high) - region.ruler.even(region.low)
@@ -139,7 +140,12 @@ class _Plan:
         return self._problem.limits.region.ruler.even(x) * self._scale
 
     def _hope(self, x: Floats) -> Floats:
-        return _HOPE * np.column_stack([smooth.deviation(x) for smooth in self._smooth])
+        found = [
+            smooth.deviation(x)
+            * (ruler.stretch(ruler.raw(smooth.mean(x))) if ruler.knee.any() else 1)
+            for smooth, ruler in self._opinions
+        ]
+        return _HOPE * np.column_stack(found)
 
 
 def _searched(problem: Problem, n: int, rng: np.random.Generator) -> Floats:
