@@ -127,3 +127,16 @@ def test_a_value_that_was_set_aside_spoils_no_experiment():
     with pytest.warns(UserWarning, match="y: "):
         planned = mf.suggest(mf.analyze(table, "y"), {"y": 12})
     np.testing.assert_allclose(10 + 5 * planned["a"] + planned["b"], 12, atol=0.4)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_search_keeps_out_of_the_gap_below_the_least_dose(seed):
+    rng = np.random.default_rng(seed)
+    a = np.where(rng.random(80) < 0.8, abs(rng.normal(0, 1e-3, 80)), rng.uniform(1, 10, 80))
+    table = pd.DataFrame({"a": a, "b": rng.random(80)})
+    table["z"] = 20 + 10 * table["b"] + 10 * np.minimum(a, 1) + rng.normal(0, 0.2, 80)
+    found = mf.analyze(table, "z")
+    assert found.model.outside_data(pd.DataFrame({"a": [0.05, 0.3], "b": 0.5})).all()
+    assert not found.model.outside_data(table).any()
+    best = mf.optimize(found, {"z": (35, None), "a": "min"}).settings
+    assert 20 + 10 * best["b"] + 10 * min(best["a"], 1) > 35

@@ -17,6 +17,7 @@ _QUANTILES, _MULTIPLES = (0.95, 0.85), (1.25, 2.0)
 _MARGIN = 0.05  # of a column's range beyond its ends, and of the radius beyond the furthest row
 _LEAST_EDGE = 0.2  # standard deviations. Among dense rows, a chance gap is no hole.
 _MOST_PROBES = 2000
+_HOLE, _FEWEST_VALUES = 0.25, 20  # of the ruler's length; fewer are the levels of a design
 
 
 class Balls(NamedTuple):
@@ -51,6 +52,11 @@ class Domain:
         least = self._low * np.where(schema.ruler.knee > 0, 0.5, 1)
         margin[0] = np.where(self._low >= 0, np.minimum(margin[0], least + 1e-9 * span), margin[0])
         self._margin = np.maximum(margin + 1e-12 * np.abs(self._low), 1e-150)
+        self.holes = [
+            hole
+            for f in np.flatnonzero(schema.ruler.knee).tolist()
+            for hole in _holes(f, x[:, f], schema.ruler.take(f))
+        ]
         graded = ((self._low < x) & (x < self._high)).any(axis=0)  # no flag, and not two-valued
         self._centre, self._per_deviation = x.mean(axis=0), np.zeros(len(span))
         if graded.sum() > 1:
@@ -76,12 +82,15 @@ class Domain:
         )
 
     def remoteness(self, x: Floats, exact: bool = True) -> Floats:
-        """(rows, 3): past the ranges, from the centre and from the nearest row. 1 is the edge.
-        Unless it is `exact`, a figure under 1 may be too high."""
+        """(rows, 3): past the ranges or in a hole, from the centre and from the nearest row. 1 is
+        the edge. Unless it is `exact`, a figure under 1 may be too high."""
         x = np.where(np.isnan(x), 1e150, x)  # A row that cannot be placed is outside.
         past = np.maximum(
             (self._low - x) / self._margin[0], (x - self._high) / self._margin[1]
         ).max(axis=1)
+        for f, low, high in self.holes:
+            at = self._schema.ruler.take(f).even(np.r_[low, high, x[:, f]])
+            past = np.maximum(past, 1 - 1e-9 + np.minimum(at[2:] - at[0], at[1] - at[2:]))
         nearest = np.max(
             [view.distance(x, self._edge * (not exact)) for view in self._views], axis=0
         )
@@ -135,6 +144,13 @@ class Domain:
     def _from_centre(self, x: Floats) -> Floats:
         offsets = np.clip((x - self._centre) * self._per_deviation, -1e9, 1e9)
         return np.asarray(np.linalg.norm(offsets, axis=1))
+
+
+def _holes(feature: int, values: Floats, ruler: Ruler) -> list[tuple[int, float, float]]:
+    """The wide, empty stretches of an input that spans decades."""
+    places = ruler.even(values := np.unique(values))
+    wide = np.flatnonzero(np.diff(places) > _HOLE * np.ptp(places))
+    return [(feature, values[k], values[k + 1]) for k in wide if len(values) >= _FEWEST_VALUES]
 
 
 class _View:

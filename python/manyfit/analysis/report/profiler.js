@@ -46,6 +46,7 @@ function isNear(view, x) {
 function isOutside(x) {
   const [centre, scale] = data.ball;
   return x.some((value, f) => value < data.box[0][f] || value > data.box[1][f])
+    || data.holes.some(([f, low, high]) => low < x[f] && x[f] < high)
     || data.relations.some((each) => Math.abs(dot(each.factors, x) - each.total) > each.leeway)
     || Math.hypot(...x.map((value, f) => (value - centre[f]) * scale[f])) > 1
     || !views.every((view) => isNear(view, x));

@@ -80,6 +80,7 @@ def profiler(model: Model, effects: Effects) -> dict[str, Any] | None:
             for each, factors, total, leeway in relations
         ],
         "box": domain.box.tolist(),
+        "holes": domain.holes,
         "ball": [part.tolist() for part in domain.ball],
         "views": [
             [
