@@ -25,8 +25,13 @@ SET = "(each, value) => { each.value = value; each.dispatchEvent(new Event('inpu
 
 
 @pytest.fixture
-def page(tmp_path):
-    (path := tmp_path / "report.html").write_text(analysed().report(), encoding="utf-8")
+def analysis():
+    return analysed()
+
+
+@pytest.fixture
+def page(tmp_path, analysis):
+    (path := tmp_path / "report.html").write_text(analysis.report(), encoding="utf-8")
     with sync_playwright() as driver:
         browser = driver.chromium.launch(executable_path=program("chromium"))
         page, faults = browser.new_page(), []
@@ -64,6 +69,28 @@ def test_each_control_gives_the_prediction_and_keeps_the_mixture(page):
         assert shown["outside"] == wanted["outside_data"]
         flags.add(shown["outside"])
     assert flags == {True, False}
+
+
+class TestDecades:
+    @pytest.fixture
+    def analysis(self):
+        """Two doses in a fixed ratio, and a gap of two decades."""
+        rng = np.random.default_rng(0)
+        logs = np.r_[rng.uniform(-3, -1, 70), rng.uniform(1, 3, 30)]
+        logs = logs[:, None] + rng.normal(0, 0.15, (100, 2))
+        table = pd.DataFrame(10**logs, columns=["a", "b"])
+        return mf.analyze(table.assign(y=logs @ [1.2, -1] + rng.normal(0, 0.02, 100)), "y")
+
+    def test_the_flag_follows_them(self, page, analysis):
+        flags = []
+        for row in [(0.01, 0.01), (0.002, 0.08), (1, 1), (100, 100)]:
+            for i, value in enumerate(row):
+                page.locator("#cards input[type=number]").nth(i).evaluate(SET, value)
+            flags.append(page.evaluate(READ)["outside"])
+            assert (
+                flags[-1] == analysis.model.outside_data(pd.DataFrame([row], columns=["a", "b"]))[0]
+            )
+        assert flags == [False, True, True, False]
 
 
 def test_users_text_stays_text(page):
