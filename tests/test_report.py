@@ -74,16 +74,16 @@ def test_each_control_gives_the_prediction_and_keeps_the_mixture(page):
 class TestDecades:
     @pytest.fixture
     def analysis(self):
-        """Two doses in a fixed ratio, and a gap of two decades."""
+        """Two doses in a fixed ratio, and a gap of three decades."""
         rng = np.random.default_rng(0)
-        logs = np.r_[rng.uniform(-3, -1, 70), rng.uniform(1, 3, 30)]
+        logs = np.r_[rng.uniform(-3, -1, 70), rng.uniform(2, 4, 30)]
         logs = logs[:, None] + rng.normal(0, 0.15, (100, 2))
         table = pd.DataFrame(10**logs, columns=["a", "b"])
         return mf.analyze(table.assign(y=logs @ [1.2, -1] + rng.normal(0, 0.02, 100)), "y")
 
     def test_the_flag_follows_them(self, page, analysis):
         flags = []
-        for row in [(0.01, 0.01), (0.002, 0.08), (1, 1), (100, 100)]:
+        for row in [(0.01, 0.01), (0.002, 0.08), (1, 1), (1000, 1000)]:
             for i, value in enumerate(row):
                 page.locator("#cards input[type=number]").nth(i).evaluate(SET, value)
             flags.append(page.evaluate(READ)["outside"])
