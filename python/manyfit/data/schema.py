@@ -106,6 +106,11 @@ class Schema:
         return (*(c for c in self.inputs if c.kind != "levels"), *flags)
 
     @cached_property
+    def related(self) -> set[str]:
+        """The inputs that are part of a relation."""
+        return {name for each in self.relations for name in each.names}
+
+    @cached_property
     def ruler(self) -> Ruler:
         return Ruler.of(self.features)
 

@@ -50,7 +50,7 @@ def _worst(judgement: Judgement, resolution: float, row_name: str) -> list[list[
 
 
 def _effects(model: Model, effects: Effects, target: str) -> Iterator[Picture]:
-    mixed = {name for each in model.schema.relations for name in each.names}
+    mixed = model.schema.related
     caption = (
         "One input moves; the others stay at a typical row (dotted)"
         + ", but a mixture keeps its sum" * any(each.is_mixture for each in model.schema.relations)

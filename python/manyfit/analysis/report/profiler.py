@@ -35,10 +35,9 @@ def _inputs(model: Model, effects: Effects) -> list[dict[str, Any]]:
     drawn = sorted((k for k, v in steepest.items() if v == v), key=lambda k: -steepest[k])[
         :_MOST_CURVES
     ]
-    mixed = {name for each in schema.relations for name in each.names}
     return [
         {"name": c.name, "unit": c.unit * (c.unit not in c.name), "low": c.low, "high": c.high}
-        | {"kind": "real" if c.name in mixed else c.kind, "levels": c.levels}
+        | {"kind": "real" if c.name in schema.related else c.kind, "levels": c.levels}
         | {"features": schema.positions(c.name), "drawn": c.name in drawn}
         | {"knee": schema.ruler.knee[schema.positions(c.name)[0]]}
         for c in schema.inputs

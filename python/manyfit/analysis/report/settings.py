@@ -8,7 +8,7 @@ import pandas as pd
 from manyfit.analysis.report.parts import Picture, cells, templates
 from manyfit.plots import SpecificationDisplay
 from manyfit.study.planning.optimum import Optimum
-from manyfit.study.planning.overlay import movable, overlay
+from manyfit.study.planning.overlay import overlay
 from manyfit.words import percent, rounded
 
 
@@ -60,7 +60,7 @@ def _section(best: Optimum, reword: Callable[[str], str]) -> str:
         predicted["Chance to meet its range"] = list(map(percent, found["chance"]))
         notes += [f"All ranges at once: {percent(best.chance)}."] * int(found["chance"].count() > 1)
     picture = None
-    if movable(best):
+    if best.problem.limits.region.graded.any():
         caption = (
             "The other settings stay at their best. A line is where the prediction is on a limit."
         )

@@ -88,7 +88,6 @@ class _Plan:
     def __init__(self, problem: Problem, places: Floats, n: int) -> None:
         rows, region = problem.model.training, problem.limits.region
         self._opinions = [Opinion.of(problem.model, o) for o in range(rows.y.shape[1])]
-        self._smooth = [each.smooth for each in self._opinions]
         self._problem = replace(problem, hope=self._hope, cases=16)
         self._places = problem.outlook.expected(places[sample_rows(len(places), _PLACES)])
         span = region.ruler.even(region.high) - region.ruler.even(region.low)
@@ -106,7 +105,7 @@ class _Plan:
 
     def add(self, row: Floats) -> None:
         self.chosen = np.vstack([self.chosen, row])
-        for smooth in self._smooth:
+        for smooth, _ in self._opinions:
             smooth.plan(self._problem.outlook.expected(row[None])[0])
 
     def is_new(self, x: Floats) -> Bools:
@@ -116,7 +115,9 @@ class _Plan:
         """`novelty` is the distance to keep from the training rows, as a share of that between the
         experiments."""
         gains = (
-            [] if self._problem.goals.stated else [each.gain(self._places) for each in self._smooth]
+            []
+            if self._problem.goals.stated
+            else [each.smooth.gain(self._places) for each in self._opinions]
         )
 
         def tiers(x: Floats) -> list[Floats]:

@@ -31,7 +31,7 @@ def _axis(region: Region, f: int, points: int) -> Floats:
     return region.ruler.take(f).between(region.low[f], region.high[f], np.linspace(0, 1, points))
 
 
-def movable(optimum: Optimum) -> list[int]:
+def _movable(optimum: Optimum) -> list[int]:
     """The features that can move by small amounts, those that matter most to the goals first."""
     problem = optimum.problem
     region, goals = problem.limits.region, problem.goals
@@ -66,7 +66,7 @@ def overlay(
     optimum: Optimum, x: NameOrNumber | None = None, y: NameOrNumber | None = None
 ) -> Overlay:
     problem, names = optimum.problem, optimum.problem.model.schema.feature_names
-    region, goals, ranked = problem.limits.region, problem.goals, movable(optimum)
+    region, goals, ranked = problem.limits.region, problem.goals, _movable(optimum)
     pair = [find_position(name, names) for name in (x, y) if name is not None]
     if not ranked or not set(pair) <= set(ranked) or len(set(pair)) < len(pair):
         raise ValueError(f"The axes must be two of the free settings {[names[f] for f in ranked]}.")
