@@ -1,7 +1,6 @@
 """Files from engineers are read right, or refused by cause."""
 
 import datetime
-import io
 import json
 import os
 import subprocess
@@ -16,27 +15,10 @@ from openpyxl.chart import BarChart, Reference
 from scipy.io import savemat
 
 import manyfit as mf
-from support import COATING, SAVED, lm, plant, refusal, run
+from reading import CASES, fit, predicted, read, read_text
+from support import COATING, plant, refusal, run
 
-CASES = SAVED.parent / "cases"
 pytestmark = pytest.mark.usefixtures("scratch")
-
-
-def read(name, **options):
-    return mf.read_table(CASES / name, **options)
-
-
-def read_text(text, **options):
-    Path("t.csv").write_text(text, encoding="utf-8")
-    return mf.read_table("t.csv", **options)
-
-
-def fit(data, target="y", **options):
-    return mf.analyze(data, target, estimator=lm(), **options)
-
-
-def predicted(file, model="m"):
-    return pd.read_csv(io.StringIO(run("predict", model, file))).filter(like="predicted").iloc[:, 0]
 
 
 @pytest.mark.parametrize(
@@ -54,40 +36,6 @@ def predicted(file, model="m"):
 )
 def test_the_shape(name, shape):
     assert read(name).shape == shape
-
-
-@pytest.mark.parametrize(
-    ("name", "target"), [("samples_named_sd", "moisture"), ("total_reflux", "y")]
-)
-def test_predict_keeps_rows_that_are_named_like_totals(name, target):
-    fit(CASES / f"{name}.csv", target, out="m")
-    assert predicted(CASES / f"{name}.csv").count() == 40
-
-
-def test_a_total_needs_its_values_and_is_reported():
-    rows = "kind,a,b\nx,1,10\ny,2,30\nx,6,20\ny,3,20\n"
-    assert len(read_text(rows + "Total,5,7\nMax,2,11\n")) == 6
-    table = read_text(rows + "Total,12,80\nmean,3,20\nSD,2.2,8.2\n")
-    assert (len(table), table.attrs["notes"]) == (4, ["Left out as totals or notes: rows 6, 7, 8."])
-
-
-@pytest.mark.parametrize(
-    "levels", [["Y", "N"], ["Min", "Average", "Max"], ["Normal", "Total reflux"]]
-)
-def test_a_level_that_sounds_like_a_summary_loses_no_row(levels):
-    for seed in range(10):
-        rng = np.random.default_rng(seed)
-        table = pd.DataFrame(rng.integers(1, 6, (60, 1 + seed % 2))).add_prefix("x")
-        assert len(read_text(table.assign(mode=rng.choice(levels, 60)).to_csv(index=False))) == 60
-
-
-def test_means_under_each_set_of_replicates():
-    rows = []
-    for heat, values in enumerate(np.random.default_rng(0).normal(10, 1, (8, 3)).round(2)):
-        rows += [("rep", heat, value) for value in values]
-        rows += [("Mean", heat, values.mean().round(3)), ("SD", heat, values.std(ddof=1).round(3))]
-    table = read_text(pd.DataFrame(rows, columns=["kind", "heat", "y"]).to_csv(index=False))
-    assert table["kind"].tolist() == ["rep"] * 24
 
 
 def test_a_row_with_no_input_never_trains():
@@ -165,59 +113,6 @@ def test_percentages_have_one_scale():
     signed = fit(table.assign(solids=table["solids"].map("{:.0%}".format)), "viscosity")
     with pytest.raises(ValueError, match="trained in percent"):
         signed.model.predict(table.assign(solids=29))
-
-
-@pytest.mark.parametrize(
-    "name", ["newest_first_from_midnight.xlsx", "newest_first_compact_stamp.csv"]
-)
-def test_a_log_that_runs_backwards_is_put_in_order(name):
-    table = read(name)
-    backwards, forwards = fit(CASES / name, lags=1, out="m"), fit(table[::-1], lags=1)
-    pd.testing.assert_frame_equal(backwards.scores, forwards.scores)
-    expected = forwards.model.predict(table[::-1])[::-1]
-    np.testing.assert_allclose(predicted(CASES / name), expected)
-    assert np.isnan(expected[-1])
-    lagged = mf.Lags(1, [table.columns[1]]).fit_transform(table)
-    assert lagged.iloc[0, -1] == table.iloc[1, 1]
-
-
-@pytest.mark.parametrize(
-    "form",
-    [
-        *("%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S+00:00", "%Y/%m/%d %H:%M", "%Y%m%d %H:%M:%S"),
-        *(
-            "%d/%m/%Y %H:%M",
-            "%m/%d/%Y %I:%M %p",
-            "%d.%m.%Y %H:%M:%S",
-            "%d.%m.%y %H:%M",
-            "%y/%m/%d %H:%M",
-        ),
-        *("%d-%b-%Y %H:%M:%S", "%d-%b-%y %H:%M", "%b %d, %Y %H:%M", "%Y年%m月%d日 %H:%M"),
-        *("%d%b%Y:%H:%M:%S", "%d%b%Y %H:%M", "%d. %B %Y %H:%M"),
-    ],
-)
-def test_timestamps_in_every_spelling(form):
-    times = pd.date_range("2024-02-27", periods=30, freq="7h")
-    table = pd.DataFrame({"when": times.strftime(form), "a": range(30)})
-    assert (
-        read_text(table.to_csv(index=False))["when"].dt.tz_localize(None).tolist() == times.tolist()
-    )
-
-
-def test_a_long_log_has_the_same_times():
-    times = pd.date_range("2024-02-01", periods=30_000, freq="min")
-    table = pd.DataFrame({"when": times.strftime("%d.%m.%Y %H:%M"), "a": 1.5, "b": 2})
-    rows = table.to_csv(index=False).replace(" 00:00", "").split("\n", 1)
-    assert (read_text("\n".join([rows[0], ",-,-", rows[1]]))["when"] == times).all()
-
-
-def test_a_date_and_a_time_of_day_are_one_clock():
-    times = pd.date_range("2024-02-27", periods=80, freq="h")[::-1]
-    table = plant().assign(date=times.strftime("%d/%m/%Y"), time=times.strftime("%H:%M"))
-    table.to_csv("t.csv", index=False)
-    analysis = fit("t.csv")
-    assert analysis.left_out == dict.fromkeys(("date", "time"), "a timestamp")
-    assert analysis.judgements[0].held_out["row"].iloc[-1] == 2
 
 
 def test_numbers_with_a_unit_or_a_note():
@@ -342,72 +237,6 @@ def test_output_survives_a_code_page_and_escapes():
         assert b"\x1b" not in shown
 
 
-def test_tags_with_their_own_times_never_count_early():
-    times = pd.date_range("2024-03-05 10:00", periods=20, freq="min")
-    parts = [
-        pd.DataFrame(
-            {
-                "tag": f"T{k}",
-                "time": times + pd.Timedelta(seconds=7 * k),
-                "value": range(20),
-                "quality": "Good",
-            }
-        )
-        for k in range(3)
-    ]
-    long = pd.concat(parts, ignore_index=True)
-    long.loc[3, "quality"] = "Bad"
-    wide = read_text(long.to_csv(index=False)).set_index("time")
-    assert wide.loc[times[5]].tolist() == [5, 4, 4]
-    assert np.isnan(wide.loc[times[3], "T0"])
-
-
-def test_lab_results_join_by_time_and_never_from_the_future():
-    rng, times = np.random.default_rng(0), pd.date_range("2024-01-20", periods=3000, freq="min")
-    log = pd.DataFrame({"time": times, "feed": rng.normal(size=3000), "air": rng.normal(size=3000)})
-    samples = times[100::60] + pd.Timedelta(seconds=20)
-    means, others = np.transpose(
-        [log[["feed", "air"]][k - 39 : k - 9].mean() for k in range(100, 3000, 60)]
-    )
-    lab = pd.DataFrame(
-        {"sampled": samples, "y": 5 * means + 3 * others, "ash": rng.normal(size=49)}
-    )
-    log[::-1].to_csv("log.csv", index=False)
-    lab.to_excel("lab.xlsx", index=False)
-    words = ["fit", "log.csv", "--lab", "lab.xlsx", "--target", "y", "--out", "m", "--json"]
-    assert "--window" in refusal(*words)
-    assert "its unit" in refusal(*words, "--window", "30")
-    facts = json.loads(run(*words, "--window", "30min", "--dead-time", "10min"))
-    assert (facts["inputs"], facts["left_out"]["ash"]) == (["feed", "air"], "a lab result")
-    np.testing.assert_allclose(np.sort(mf.load_model("m").rows.x[:, 0]), np.sort(means))
-    found = predicted("log.csv").to_numpy()[::-1]
-    np.testing.assert_allclose(found[100::60], lab["y"], atol=0.01)
-    assert np.isnan(found[:10]).all()
-
-
-def test_a_lab_joins_by_its_sampling_time_in_the_logs_zone():
-    log = plant().drop(columns="y").assign(time=pd.date_range("2024-01-20", periods=80, freq="h"))
-    lab = pd.DataFrame({"reported": log["time"] + pd.Timedelta("3h"), "sampled": log["time"]})
-    lab["y"] = plant()["y"]
-    assert fit(log, lab=lab, window="1h").model.training.x.sum() == pytest.approx(
-        log.iloc[:, :3].sum(axis=None)
-    )
-    with pytest.raises(ValueError, match="time zone"):
-        fit(log.assign(time=log["time"].dt.tz_localize("CET")), lab=lab, window="1h")
-
-
-def test_a_long_table_with_dates_times_and_states():
-    rows = [
-        f"{tag},2024-03-0{day},08:0{k},{value}"
-        for tag, value in (("TI1", 60), ("P1", "Running"))
-        for day in (5, 6)
-        for k in range(3)
-    ]
-    wide = read_text("\n".join(["Tag,Date,Time,Value", *rows]))
-    assert wide.iloc[-1].tolist() == [pd.Timestamp("2024-03-06 08:02"), 60, "Running"]
-    assert len(wide) == 6
-
-
 def test_cells_that_are_spelt_unlike_the_rest():
     grades = read_text("steel,y\n304,1\n304L,2\n316,3\n316L,4\n")["steel"]
     assert grades.tolist() == ["304", "304L", "316", "316L"]
@@ -418,20 +247,6 @@ def test_cells_that_are_spelt_unlike_the_rest():
     }.items():
         with pytest.raises(ValueError, match=f"has '{cell}'"):
             read_text("a,y\n" + text)
-
-
-@pytest.mark.parametrize(
-    ("above", "below"),
-    [("Total,12,80\n", ""), ("", "Total,12,21.7\n"), ("", "RSD %,72,40.8\nn,4,4\n")],
-)
-def test_other_summaries(above, below):
-    assert len(read_text(f"kind,a,b\n{above}x,1,10\ny,2,30\nx,6,20\ny,3,20\n{below}")) == 4
-
-
-def test_clock_times_that_run_backwards_are_put_in_order():
-    times = pd.date_range("2024-01-01 20:00", periods=80, freq="5min").strftime("%H:%M:%S")
-    plant().assign(time=times)[::-1].to_csv("t.csv", index=False)
-    assert fit("t.csv", lags=1).scores.equals(fit(plant(), lags=1).scores)
 
 
 def write_long(table, path):
@@ -468,75 +283,6 @@ def test_a_random_table_reads_back_equal(form, seed):
     found = mf.read_table(form)
     assert len(found.columns) == {"t.mat": 3, "long.csv": 4}.get(form, 5)
     pd.testing.assert_frame_equal(found, table[found.columns], check_exact=True)
-
-
-def with_footer(*footer, named=True):
-    """24 measured rows, then (label, function of the table) for each further row."""
-    table = (plant()[:24] * [10, 70, 1, 8] + [75, 290, 3, 43]).round(2)
-    rows = {f"S{k}": row for k, row in table.iterrows()} | {k: f(table).round(3) for k, f in footer}
-    return pd.DataFrame(rows).T.rename_axis("sample").to_csv(index=named)
-
-
-MEAN, SD = ("Mean", pd.DataFrame.mean), ("SD", pd.DataFrame.std)
-
-
-@pytest.mark.parametrize(
-    "footer",
-    [
-        [MEAN, ("Std Error", pd.DataFrame.sem)],
-        [MEAN, ("Varianz", pd.DataFrame.var)],
-        [("Moyenne", pd.DataFrame.mean)],
-        [("Total", pd.DataFrame.mean)],
-        [("Average", lambda t: t.mean().where(t.columns != "air", t.sum()))],
-        [
-            ("Min", pd.DataFrame.min),
-            ("Max", pd.DataFrame.max),
-            ("Range", lambda t: t.max() - t.min()),
-        ],
-        [
-            MEAN,
-            SD,
-            ("UCL", lambda t: t.mean() + 3 * t.std()),
-            ("LCL", lambda t: t.mean() - 3 * t.std()),
-        ],
-    ],
-    ids=lambda footer: footer[-1][0],
-)
-def test_figures_under_a_table_are_no_rows_whatever_their_label(footer):
-    assert len(read_text(with_footer(*footer))) == 24
-
-
-def test_figures_without_any_label():
-    assert len(read_text(with_footer(MEAN, SD, named=False))) == 24
-
-
-def test_a_spreadsheets_own_subtotals():
-    rows = "A,60,40 A,70,45 A_Total,130,85 B,65,42 B,80,51 B_Total,145,93 Grand_Total,275,178"
-    table = read_text("line,temp,y\n" + rows.replace(" ", "\n").replace("_", " "))
-    assert table["y"].tolist() == [40, 45, 42, 51]
-
-
-@pytest.mark.parametrize(
-    "rows",
-    [
-        "1,60,100,51.2,1.5,9 2,80,100,58.4,1.7,8 3,60,300,55.1,1.4,7  4,75,250,60.2,, 5,65,150,,,",
-        "1,60,1,2,1,51 1,80,1,2,1,55 1,60,3,2,1,54 1,80,3,2,1,59 ,70,2,2,1,58 ,70,2,2,1,",
-        "R1,1,2,8,82,85 R2,1,8,7,65,93 R3,1,4,9,86,80 Total_reflux,3,8,8,90,96",
-    ],
-    ids=["awaiting results", "centre points", "a sum by chance"],
-)
-def test_real_last_rows_stay(rows):
-    table = read_text("a,b,c,d,e,y\n" + rows.replace(" ", "\n").replace("_", " "))
-    assert len(table) == len(rows.split())
-
-
-def test_no_row_of_a_random_table_is_taken_for_a_summary():
-    rng = np.random.default_rng(0)
-    for _ in range(150):
-        shape, digits = (rng.integers(4, 30), rng.integers(2, 5)), rng.integers(3)
-        values = rng.normal(rng.choice([0, 1, 50], shape[1]), rng.choice([1, 5], shape[1]), shape)
-        table = pd.DataFrame(values.round(digits)).add_prefix("x")
-        assert len(read_text(table.to_csv(index=False))) == len(table)
 
 
 def test_a_design_programs_own_columns():
@@ -583,13 +329,3 @@ def test_the_wanted_columns_say_which_way_matrices_lie():
     Path("t.mat").write_text("# Created by Octave 7.3.0\n# name: x\n1 2\n3 4\n5 6\n")
     with pytest.raises(ValueError, match="-v7"):
         mf.read_table("t.mat")
-
-
-@pytest.mark.parametrize(
-    "spell", [lambda d: d.strftime("%d-%b"), lambda d: d.to_julian_date() - 1721058.5]
-)
-def test_days_without_a_year_and_datenums_order_a_log(spell):
-    table = plant().assign(time=spell(pd.date_range("2023-12-01", periods=80)))
-    table["y"] = table["feed"].shift().fillna(0)
-    model = fit(table[::-1].reset_index(drop=True), lags=1).model
-    np.testing.assert_allclose(model.predict(table[::-1])[::-1][1:], table["y"][1:], atol=0.02)
